@@ -27,9 +27,8 @@ function(engine_test folder)
 endfunction()
 
 engine_test(core engine_cpu engine_kernels engine_nets)
-engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets
+engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
             SUITES cpu emu races layers gpu gpu_libraries)
-set_source_files_properties(harness/reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 engine_test(kernels engine_kernels)
 add_subdirectory(kernels)

@@ -5,8 +5,8 @@
 #include "cpu/device.hpp"
 #include "kernels/devices.hpp"
 #include "tests/examples/leaky_relu.hpp"
-#include "tests/harness/device_tensor.hpp"
 #include "tests/support/small_run.hpp"
+#include "tools/verify/device_tensor.hpp"
 
 namespace engine {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/harness/reference.hpp"
+#include "tools/verify/reference.hpp"
 
 namespace engine::test {
 

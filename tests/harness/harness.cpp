@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "core/ops/conv.hpp"
-#include "tests/harness/device_tensor.hpp"
+#include "tools/verify/device_tensor.hpp"
 
 namespace engine::test {
 namespace {

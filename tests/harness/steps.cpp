@@ -8,8 +8,8 @@
 #include "cpu/device.hpp"
 #include "nets/blocks.hpp"
 #include "nets/nets.hpp"
-#include "tests/harness/device_tensor.hpp"
 #include "tests/harness/harness.hpp"
+#include "tools/verify/device_tensor.hpp"
 
 namespace engine::test {
 namespace {

@@ -30,7 +30,8 @@ struct Command {
   std::string help;
   std::vector<Flag> flags;
   std::function<void()> run;
-  bool is_internal = false;  // another command runs it, and --help leaves it out
+  bool is_internal = false;          // another command runs it, and --help leaves it out
+  std::vector<Command> subcommands;  // as in `lab new`. A command that has them has no `run`
 };
 
 Command train_command();

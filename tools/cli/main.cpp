@@ -50,17 +50,40 @@ void add_flag(CLI::App& parser, const Flag& flag) {
   option->type_name(flag.value_name)->required(is_positional);
 }
 
-int run(int argc, char** argv) {
-  const std::vector<Command> commands{train_command(), eval_command(),   nets_command(),  plan_command(),
-                                      sweep_command(), report_command(), probe_command(), measure_command()};
-  CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
-  parser.set_version_flag("--version", "engine " ENGINE_VERSION);
+void add_commands(CLI::App& parser, const std::vector<Command>& commands) {
   parser.require_subcommand(0, 1);
   for (const Command& command : commands) {
     CLI::App& subparser = *parser.add_subcommand(command.name, command.help);
     if (command.is_internal) subparser.group("");
     for (const Flag& flag : command.flags) add_flag(subparser, flag);
+    add_commands(subparser, command.subcommands);
   }
+}
+
+const Command& chosen_command(CLI::App& parser, const std::vector<Command>& commands) {
+  for (const Command& command : commands) {
+    if (!parser.got_subcommand(command.name)) continue;
+    return command.run ? command : chosen_command(*parser.get_subcommand(command.name), command.subcommands);
+  }
+  throw BadInput("a command is needed.\n\n" + parser.help());
+}
+
+int run(int argc, char** argv) {
+  const std::vector<Command> commands{
+      // Training.
+      train_command(),
+      eval_command(),
+      nets_command(),
+      // The experiment.
+      plan_command(),
+      sweep_command(),
+      report_command(),
+      probe_command(),
+      measure_command(),
+  };
+  CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
+  parser.set_version_flag("--version", "engine " ENGINE_VERSION);
+  add_commands(parser, commands);
   try {
     parser.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
@@ -68,13 +91,10 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw BadInput(fmt::format("{}. Use --help to list the commands and their flags.", error.what()));
   }
-  for (const Command& command : commands) {
-    if (!parser.got_subcommand(command.name)) continue;
-    handle_signals();
-    command.run();
-    return stop_signal() != 0 ? kSignalled + stop_signal() : kDone;
-  }
-  throw BadInput("a command is needed.\n\n" + parser.help());
+  const Command& command = chosen_command(parser, commands);
+  handle_signals();
+  command.run();
+  return stop_signal() != 0 ? kSignalled + stop_signal() : kDone;
 }
 
 int fail(const char* message, ExitCode code) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/device/device.hpp"
-#include "tests/harness/reference.hpp"
+#include "tools/verify/reference.hpp"
 
-namespace engine::test {
+namespace engine {
 
 // Device memory with every bit set, which reads as NaN.
 Buffer poisoned_buffer(Device& device, Index bytes);
@@ -28,4 +28,4 @@ class DeviceTensor {
   Buffer buffer_;
 };
 
-}  // namespace engine::test
+}  // namespace engine

@@ -1,4 +1,4 @@
-#include "tests/harness/reference.hpp"
+#include "tools/verify/reference.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -15,7 +15,7 @@
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/sgd.hpp"
 
-namespace engine::test {
+namespace engine {
 namespace {
 
 Index at(const Shape& shape, Index n, Index c, Index h, Index w) {
@@ -406,4 +406,4 @@ Arrays reference(const Problem& problem, Arrays& inputs) {
   return rules.at(problem.op->name())(problem, inputs);
 }
 
-}  // namespace engine::test
+}  // namespace engine

@@ -6,7 +6,7 @@
 
 #include "core/graph/op.hpp"
 
-namespace engine::test {
+namespace engine {
 
 // A tensor of any element type, in PyTorch's order.
 using Array = std::vector<double>;
@@ -30,4 +30,4 @@ Struct from_bytes(const Array& array) {
   return value;
 }
 
-}  // namespace engine::test
+}  // namespace engine

@@ -1,6 +1,6 @@
-#include "tests/harness/device_tensor.hpp"
+#include "tools/verify/device_tensor.hpp"
 
-namespace engine::test {
+namespace engine {
 namespace {
 
 template <class Body>
@@ -51,4 +51,4 @@ bool DeviceTensor::padding_is_zero() const {
   return true;
 }
 
-}  // namespace engine::test
+}  // namespace engine
