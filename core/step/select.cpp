@@ -127,6 +127,14 @@ Candidates Selector::candidates(const Graph& graph, const Node& node) const {
       fmt::format("--kernels: {} cannot run {} in layer {}.{}", wish(node), to_string(problem), node.layer, refusals));
 }
 
+Candidates Selector::all_for(std::string_view op) const {
+  Candidates all;
+  for (const Entry& entry : entries_) {
+    if (entry.implementation->op == op) all.push_back(entry.implementation);
+  }
+  return all;
+}
+
 void Selector::check_overrides(std::span<const Node* const> nodes) const {
   for (const KernelOverride& rule : spec_.overrides) {
     const auto is_its_layer = [&](const Node* node) { return is_main_op(*node) && rule.names_layer(node->layer); };

@@ -35,6 +35,9 @@ class Selector {
   Candidates candidates(const Graph& graph, const Node& node) const;
   const Implementation& select(const Graph& graph, const Node& node) const { return *candidates(graph, node)[0]; }
 
+  // Every implementation of an op that the precision allows, whatever the spec says. The most preferred comes first.
+  Candidates all_for(std::string_view op) const;
+
   // Throws BadInput if an override names no op or layer, or names a kernel that none of these nodes will run.
   void check_overrides(std::span<const Node* const> nodes) const;
 

@@ -36,6 +36,8 @@ class Session {
   void begin_pass(const Progress& start);
   // Queues the step for the next `batch` images. It may return before the step has run.
   void step(Split split, Index batch);
+  // What that step launches, for a profiler to run piece by piece. Run so, it needs resident input.
+  const LaunchList& launches(Split split, Index batch) const { return steps_.at({split, batch}).launches; }
 
   // Of all the training steps so far. It is zero for resident input.
   InputCost input_cost() const;

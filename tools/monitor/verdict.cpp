@@ -72,19 +72,21 @@ std::string_view to_string(Limit limit) {
   return kNames.at(static_cast<std::size_t>(limit));
 }
 
+Bound bound_of(Index flops, Index bytes, const Ceilings& ceilings) {
+  const double arithmetic = static_cast<double>(flops) / ceilings.flops_per_second;
+  const double memory = static_cast<double>(bytes) / ceilings.bytes_per_second;
+  if (ceilings.launch_seconds > std::max(arithmetic, memory)) return {Limit::kLaunches, ceilings.launch_seconds};
+  return memory > arithmetic ? Bound{Limit::kMemoryBandwidth, memory} : Bound{Limit::kArithmetic, arithmetic};
+}
+
 StepModel model_step(const Schedule& step, const Ceilings& ceilings) {
   StepModel model{.launches = std::ssize(step.graph.nodes)};
   for (const Node& node : step.graph.nodes) {
     const Types inputs = step.graph.problem(node).inputs;
-    const double arithmetic = static_cast<double>(node.op->flops(inputs)) / ceilings.flops_per_second;
-    const double memory = static_cast<double>(node.op->bytes(inputs)) / ceilings.bytes_per_second;
-    if (ceilings.launch_seconds > std::max(arithmetic, memory)) {
-      model.launch_seconds += ceilings.launch_seconds;
-    } else if (memory > arithmetic) {
-      model.memory_seconds += memory;
-    } else {
-      model.arithmetic_seconds += arithmetic;
-    }
+    const Bound bound = bound_of(node.op->flops(inputs), node.op->bytes(inputs), ceilings);
+    if (bound.limit == Limit::kLaunches) model.launch_seconds += bound.seconds;
+    if (bound.limit == Limit::kMemoryBandwidth) model.memory_seconds += bound.seconds;
+    if (bound.limit == Limit::kArithmetic) model.arithmetic_seconds += bound.seconds;
   }
   return model;
 }

@@ -27,7 +27,15 @@ struct Ceilings {
   Reading upload_bytes_per_second;  // from pinned memory, for a run that streams that way to a GPU
 };
 
-// A roofline model of one step. Each kernel takes as long as the ceiling that it meets first, and its time goes there.
+// The ceiling that one kernel meets first, and the time that the kernel would take at that ceiling.
+struct Bound {
+  Limit limit = Limit::kArithmetic;
+  double seconds = 0;
+};
+
+Bound bound_of(Index flops, Index bytes, const Ceilings& ceilings);
+
+// A roofline model of one step. Each kernel's time goes to the ceiling that bounds it.
 struct StepModel {
   Index launches = 0;
   double launch_seconds = 0;
