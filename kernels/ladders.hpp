@@ -1,0 +1,29 @@
+// The ladders: series of kernels for one op, in which each rung adds one idea. docs/lessons/ has a lesson for each.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace engine {
+
+struct Rung {
+  std::string_view op;      // the forward pass
+  std::string_view kernel;  // its name in the registry, and for --kernels
+  std::string_view idea;
+  std::string_view file;  // from the root of the source tree
+};
+
+// The top rung is the kernel that training uses by default. Where it needs tf32, the rung below is the default in fp32.
+struct Ladder {
+  std::string_view name;
+  std::vector<Rung> rungs;  // lowest first
+};
+
+std::span<const Ladder> all_ladders();
+
+// Counts from 1, and is empty for a kernel that is on no ladder. `op` may be any pass of a ladder's op.
+std::optional<int> rung_number(std::string_view op, std::string_view kernel);
+
+}  // namespace engine
