@@ -1,7 +1,7 @@
 # Each kernel file is compiled up to three times, and ENGINE_KERNELS gives each build a namespace of its own:
 #   gpu          by nvcc, in runtime/
 #   emu          by the host compiler, in emulator/
-#   emu_checked  the same, with every memory access reported to the race detector. Only tests link it
+#   emu_checked  the same, with every memory access reported, to be checked and counted
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS *.cu)
 list(FILTER kernel_sources EXCLUDE REGEX "/kernels/runtime/[^/]+$")
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/device/device.hpp"
+#include "kernels/counts.hpp"
 
 namespace engine {
 
@@ -34,9 +35,13 @@ struct EmulatorOptions {
   int host_threads = 1;
   ThreadOrder order = ThreadOrder::kForward;
   const Registry* registry = nullptr;  // emu::registry() when null
+
+  // These two act on checked kernels only.
+  CountsByCode* counts = nullptr;  // every kernel's counts are added to this
+  bool global_races = false;       // races in global memory are found too, on one host thread
 };
 
-// A kernel's mistake (a stray access, a divergent barrier, a race) is thrown as a std::runtime_error that names it.
+// A kernel's mistake (a stray access, a divergent barrier, a race) is thrown as a KernelFault that names it.
 std::unique_ptr<Device> make_emulator(const Card& card, EmulatorOptions options = {});
 
 // Throws Unavailable, saying why this machine or this build cannot use that GPU.
@@ -54,7 +59,7 @@ namespace emu {
 const Registry& registry();
 }
 namespace emu_checked {
-const Registry& registry();  // slower, and detects races in shared memory; link engine_kernels_checked
+const Registry& registry();  // slower, as it reports each memory access; link engine_kernels_checked
 }
 
 }  // namespace engine

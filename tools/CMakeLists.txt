@@ -13,7 +13,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(main|verify/[^/]+)\\.cpp$")
 engine_library(engine_tools ${sources})
-target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets engine_cpu engine_kernels engine_verify
+target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets engine_cpu engine_kernels engine_kernels_checked engine_verify
                                           nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(engine cli/main.cpp)

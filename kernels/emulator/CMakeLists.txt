@@ -8,6 +8,14 @@ target_link_libraries(engine_kernels PRIVATE engine_kernels_emu Boost::context O
 engine_library(engine_race_hooks EXCLUDE_FROM_ALL race_hooks.cpp)
 target_link_libraries(engine_race_hooks PUBLIC engine_kernels)
 
+# A checked kernel calls the emulator before each access, and its debug information names the line. The optimiser is
+# held back from splitting a float4, hoisting a load or copying a block, so that the accesses are those in the source.
+set(options -fsanitize=thread -g1 -O1 -finline-functions)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND options -fno-tree-sra -fno-tree-loop-im -fno-thread-jumps --param=tsan-instrument-func-entry-exit=0)
+endif()
+set(checked_kernel_options ${options} CACHE INTERNAL "")
+
 # engine_emulated_kernels(NAME emu|emu_checked SOURCE...) makes a library of .cu files compiled as C++.
 # The sanitizers only insert calls. The emulator defines what they call, so no sanitizer library is linked.
 function(engine_emulated_kernels name build)
@@ -19,8 +27,8 @@ function(engine_emulated_kernels name build)
   target_compile_options(${name} PRIVATE
     -O2 -Wno-unknown-pragmas -fno-strict-aliasing -fsanitize=alignment -fno-sanitize-recover=alignment)
   if(build STREQUAL "emu_checked")
-    target_compile_definitions(${name} PRIVATE ENGINE_DETECT_RACES)
-    target_compile_options(${name} PRIVATE -fsanitize=thread)
+    target_compile_definitions(${name} PRIVATE ENGINE_CHECKED)
+    target_compile_options(${name} PRIVATE ${checked_kernel_options})
     target_link_libraries(${name} PRIVATE engine_race_hooks)
     # Editors and the linter should see each file once.
     set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

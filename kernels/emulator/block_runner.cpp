@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
 #include <utility>
-
-#include "kernels/emulator/language.hpp"
 
 namespace engine::emulator {
 namespace {
@@ -23,8 +22,12 @@ cuda::dim3 make_dim3(Index x, Index y, Index z) {
 
 }  // namespace
 
-BlockRunner::BlockRunner(const Target& target, ThreadOrder order, const GlobalMemory& global)
-    : target_(target), order_(order), global_(global), shared_("shared memory", target.shared_bytes_per_block) {}
+BlockRunner::BlockRunner(const Target& target, const EmulatorOptions& options, const GlobalMemory& global)
+    : target_(target),
+      order_(options.order),
+      global_(global),
+      shared_("shared memory", target.shared_bytes_per_block),
+      monitor_(options, global, shared_) {}
 
 void BlockRunner::run(const Kernel& kernel, Index block) {
   start_block(kernel, block);
@@ -33,22 +36,25 @@ void BlockRunner::run(const Kernel& kernel, Index block) {
     for (Index turn = 0; turn < warps; ++turn) {
       const Index first = in_order(turn, warps) * kWarpLanes;
       run_warp(std::span(threads_).subspan(first, std::min<Index>(kWarpLanes, kernel.grid.threads - first)));
+      if (AccessCounter* counter = monitor_.counter()) counter->finish_warp();
     }
   } while (release_barrier());
-  if (const auto damage = shared_.find_damage()) report(nullptr, "out-of-bounds write " + *damage);
+  if (const auto damage = shared_.find_damage())
+    report(nullptr, {FaultKind::kOutOfBounds, "out-of-bounds write " + *damage});
 }
 
 void BlockRunner::start_block(const Kernel& kernel, Index block) {
   kernel_ = &kernel;
   const Grid& grid = kernel.grid;
   cuda::gridDim = make_dim3(grid.blocks_x, grid.blocks_y, grid.blocks_z);
-  cuda::blockDim = make_dim3(grid.threads, 1, 1);
+  const int threads_x = grid.threads / kernel.threads_y / kernel.threads_z;
+  cuda::blockDim = make_dim3(threads_x, kernel.threads_y, kernel.threads_z);
   cuda::blockIdx =
       make_dim3(block % grid.blocks_x, block / grid.blocks_x % grid.blocks_y, block / grid.blocks_x / grid.blocks_y);
 
   shared_.reset(grid.shared_bytes);
   block_shared_memory = shared_.data();
-  if (kernel.detect_races) races_.start_block(grid.shared_bytes);
+  monitor_.start_block(kernel);
 
   // A block that failed has left its threads paused.
   for (Thread& thread : threads_) {
@@ -58,6 +64,10 @@ void BlockRunner::start_block(const Kernel& kernel, Index block) {
   for (int index = 0; index < grid.threads; ++index) {
     Thread& thread = threads_[index];
     thread.index = index;
+    thread.position = threads_x == grid.threads ? make_dim3(index, 0, 0)
+                                                : make_dim3(index % threads_x, index / threads_x % kernel.threads_y,
+                                                            index / threads_x / kernel.threads_y);
+    thread.code = nullptr;
     thread.state = State::kReady;
     thread.copy_queue.copies.clear();
     thread.copy_queue.open_group = 0;
@@ -83,22 +93,27 @@ void BlockRunner::run_warp(std::span<Thread> lanes) {
     }
     if (progressed) continue;
     if (stuck == nullptr) return;
-    report(stuck, fmt::format("divergent warp: not all the lanes in mask {:#010x} reach the same shuffle or mma",
-                              stuck->mask));
+    report(stuck, {FaultKind::kDivergence,
+                   fmt::format("divergent warp: not all the lanes in mask {:#010x} reach the same shuffle, vote or mma",
+                               stuck->mask),
+                   stuck->code});
   }
 }
 
 void BlockRunner::resume(Thread& thread) {
   if (thread.fiber == nullptr) thread.fiber = take_fiber();
   running_ = &thread;
-  cuda::threadIdx.x = thread.index;
+  cuda::threadIdx = thread.position;
+  lane_index = thread.index % kWarpLanes;
   active_runner = this;
   thread.fiber->resume();
   active_runner = nullptr;
 
   if (thread.state == State::kFinished) idle_fibers_.push_back(std::exchange(thread.fiber, nullptr));
   if (thread.state == State::kFailed) report(&thread, failure_);
-  if (thread.state == State::kFaulted) report(&thread, describe_fault(thread));
+  if (thread.state == State::kFaulted) report(&thread, describe_signal(thread));
+  if (!kernel_->is_checked) return;
+  if (const auto race = monitor_.settle_writes()) report(&thread, *race);
 }
 
 // The last fiber to be given back is taken first, so a kernel with no barriers runs on one warm stack.
@@ -119,6 +134,9 @@ bool BlockRunner::try_warp_instruction(std::span<Thread> lanes, const Thread& le
   std::array<void*, kWarpLanes> operands{};
   for (int lane = 0; lane < std::ssize(lanes); ++lane) {
     const Thread& thread = lanes[lane];
+    if (leader.mask == 0 && thread.state == State::kAtWarpInstruction && thread.code == leader.code) {
+      operands[lane] = thread.operands;
+    }
     if ((leader.mask >> lane & 1U) == 0 || thread.state == State::kFinished) continue;
     const bool arrived = thread.state == State::kAtWarpInstruction && thread.instruction == leader.instruction &&
                          thread.mask == leader.mask;
@@ -128,7 +146,7 @@ bool BlockRunner::try_warp_instruction(std::span<Thread> lanes, const Thread& le
   try {
     leader.instruction(operands);
   } catch (const std::invalid_argument& error) {
-    report(&leader, error.what());
+    report(&leader, {FaultKind::kDivergence, error.what(), leader.code});
   }
   for (int lane = 0; lane < std::ssize(lanes); ++lane) {
     if (operands[lane] != nullptr) lanes[lane].state = State::kReady;
@@ -143,13 +161,16 @@ bool BlockRunner::release_barrier() {
   for (Thread& thread : threads_) {
     const bool finished = thread.state == State::kFinished;
     if (finished || thread.barrier.line() != waiting->barrier.line()) {
-      report(&*waiting, fmt::format("divergent barrier: it waits at the __syncthreads() at {}, but thread {} {}",
-                                    to_string(waiting->barrier), thread.index,
-                                    finished ? "has returned" : "waits at " + to_string(thread.barrier)));
+      report(&*waiting, {FaultKind::kDivergence,
+                         fmt::format("divergent barrier: it waits at the __syncthreads() at {}, but thread {} {}",
+                                     to_string(waiting->barrier), thread.index,
+                                     finished ? "has returned" : "waits at " + to_string(thread.barrier)),
+                         waiting->code});
     }
     thread.state = State::kReady;
   }
-  races_.pass_barrier();
+  monitor_.races().pass_barrier();
+  if (AccessCounter* counter = monitor_.counter()) counter->count_barrier(waiting->code);
   return true;
 }
 
@@ -158,14 +179,16 @@ void BlockRunner::pause(State state) {
   running_->fiber->pause();
 }
 
-void BlockRunner::wait_at_barrier(std::source_location where) {
+void BlockRunner::wait_at_barrier(std::source_location where, CodeAddress code) {
   running_->barrier = where;
+  running_->code = code;
   pause(State::kAtBarrier);
 }
 
-void BlockRunner::execute_together(WarpInstruction instruction, unsigned mask, void* operands) {
-  if ((mask >> running_->index % kWarpLanes & 1U) == 0) {
-    fail(fmt::format("its own lane is not in its shuffle's mask, {:#010x}", mask));
+void BlockRunner::execute_together(WarpInstruction instruction, unsigned mask, void* operands, CodeAddress code) {
+  running_->code = code;
+  if (mask != 0 && (mask >> running_->index % kWarpLanes & 1U) == 0) {
+    fail({FaultKind::kDivergence, fmt::format("its own lane is not in its shuffle's mask, {:#010x}", mask), code});
   }
   running_->instruction = instruction;
   running_->mask = mask;
@@ -173,36 +196,47 @@ void BlockRunner::execute_together(WarpInstruction instruction, unsigned mask, v
   pause(State::kAtWarpInstruction);
 }
 
-void BlockRunner::check_for_race(const void* address, Index bytes, Access access) {
-  const Index offset = static_cast<const std::byte*>(address) - shared_.data();
-  if (auto race = races_.record(running_->index, access, offset, bytes)) fail(std::move(*race));
+void BlockRunner::check(const Access& access) {
+  running_->code = access.code;
+  if (auto fault = monitor_.note(running_->index, access)) fail(std::move(*fault));
 }
 
-void BlockRunner::fail(std::string reason) {
-  failure_ = std::move(reason);
+void BlockRunner::fail(Fault fault) {
+  failure_ = std::move(fault);
   pause(State::kFailed);
   std::abort();  // a failed thread is never resumed
 }
 
-void BlockRunner::fail_at_address(const void* address) {
+void BlockRunner::fail_by_signal(int signal, const void* address) {
+  signal_ = signal;
   fault_address_ = address;
   pause(State::kFaulted);
   std::abort();
 }
 
-std::string BlockRunner::describe_fault(const Thread& thread) const {
-  if (const auto place = shared_.locate(fault_address_)) return "out-of-bounds access " + *place;
-  if (const auto place = global_.locate(fault_address_)) return "out-of-bounds access " + *place;
-  if (thread.fiber->stack().covers_with_guards(static_cast<const std::byte*>(fault_address_))) {
-    return "its local variables overflow the stack";
+Fault BlockRunner::describe_signal(const Thread& thread) const {
+  if (signal_ == SIGFPE) return {FaultKind::kCrash, "it divides an integer by zero", fault_address_};
+  const CodeAddress code = kernel_->is_checked ? thread.code : nullptr;
+  for (const auto& place : {shared_.locate(fault_address_), global_.locate(fault_address_)}) {
+    if (place) return {FaultKind::kOutOfBounds, "out-of-bounds access " + *place, code, nullptr, fault_address_};
   }
-  return fmt::format("illegal access to address {}, which is near no buffer", fault_address_);
+  if (thread.fiber->stack().covers_with_guards(static_cast<const std::byte*>(fault_address_))) {
+    return {FaultKind::kCrash, "its local variables overflow the stack"};
+  }
+  // Through a null pointer, or else with an index so wrong that it has left every guard behind.
+  const bool is_null = reinterpret_cast<std::uintptr_t>(fault_address_) < GuardedPages::kGuardBytes;
+  return {is_null ? FaultKind::kCrash : FaultKind::kOutOfBounds,
+          fmt::format("illegal access to address {}, which is near no buffer", fault_address_), code};
 }
 
-void BlockRunner::report(const Thread* thread, const std::string& reason) {
-  const auto [x, y, z] = cuda::blockIdx;
-  const std::string who = thread == nullptr ? "" : fmt::format(", thread {}", thread->index);
-  throw std::runtime_error(fmt::format("block ({}, {}, {}){}: {}", x, y, z, who, reason));
+void BlockRunner::report(const Thread* thread, Fault fault) {
+  const auto coordinates = [](const cuda::dim3& at) { return fmt::format("({}, {}, {})", at.x, at.y, at.z); };
+  std::string place = "block " + coordinates(cuda::blockIdx);
+  if (thread != nullptr) {
+    place += fmt::format(", thread {}", thread->index);
+    if (cuda::blockDim.y * cuda::blockDim.z > 1) place += " at " + coordinates(thread->position);
+  }
+  throw KernelFault(place + ": ", std::move(fault));
 }
 
 }  // namespace engine::emulator

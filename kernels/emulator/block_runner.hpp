@@ -9,10 +9,9 @@
 #include <span>
 
 #include "kernels/devices.hpp"
+#include "kernels/emulator/access_monitor.hpp"
 #include "kernels/emulator/fiber.hpp"
-#include "kernels/emulator/global_memory.hpp"
-#include "kernels/emulator/race_detector.hpp"
-#include "kernels/emulator/stream.hpp"
+#include "kernels/emulator/language.hpp"
 
 namespace engine::emulator {
 
@@ -33,10 +32,12 @@ struct CopyQueue {
 
 class BlockRunner {
  public:
-  BlockRunner(const Target& target, ThreadOrder order, const GlobalMemory& global);
+  BlockRunner(const Target& target, const EmulatorOptions& options, const GlobalMemory& global);
 
-  // Throws std::runtime_error, naming the block and the thread, when the kernel does something wrong.
+  // Throws KernelFault, naming the block and the thread, when the kernel does something wrong.
   void run(const Kernel& kernel, Index block);
+
+  AccessMonitor& monitor() { return monitor_; }
 
   // The rest is for the running CUDA thread to call. Outside a kernel, active() is null.
   static BlockRunner* active() { return active_runner; }
@@ -44,25 +45,29 @@ class BlockRunner {
   const Region& shared() const { return shared_; }
   CopyQueue& copy_queue() { return running_->copy_queue; }
 
-  void wait_at_barrier(std::source_location where);
+  void wait_at_barrier(std::source_location where, CodeAddress code);
+  void pass_warp_barrier() { monitor_.races().pass_warp_barrier(running_->index / kWarpLanes); }
 
   // Returns once all the lanes in `mask` have arrived, and the instruction has run.
-  void execute_together(WarpInstruction instruction, unsigned mask, void* operands);
+  // A mask of 0 stands for the lanes that have come to the same code, whichever they are.
+  void execute_together(WarpInstruction instruction, unsigned mask, void* operands, CodeAddress code);
 
-  // Tells the race detector, if the kernel uses it and the address is in shared memory.
-  void note_access(const void* address, Index bytes, Access access) {
-    if (kernel_->detect_races && shared_.holds(address, bytes)) check_for_race(address, bytes, access);
+  // Tells the monitor, if the kernel is a checked one.
+  void note_access(const Access& access) {
+    if (kernel_->is_checked && !running_->fiber->stack().covers_with_guards(access.first())) check(access);
   }
 
   // These abandon the block, and run() throws. The second allocates nothing, so a signal handler may call it.
-  [[noreturn]] void fail(std::string reason);
-  [[noreturn]] void fail_at_address(const void* address);
+  [[noreturn]] void fail(Fault fault);
+  [[noreturn]] void fail_by_signal(int signal, const void* address);
 
  private:
   enum class State : std::uint8_t { kReady, kAtWarpInstruction, kAtBarrier, kFinished, kFailed, kFaulted };
 
   struct Thread {
     int index = 0;
+    cuda::dim3 position;
+    CodeAddress code = nullptr;  // of its latest access, barrier or warp instruction
     State state = State::kReady;
     Fiber* fiber = nullptr;
     std::source_location barrier;
@@ -78,10 +83,10 @@ class BlockRunner {
   bool try_warp_instruction(std::span<Thread> lanes, const Thread& leader);
   bool release_barrier();
   void pause(State state);
-  void check_for_race(const void* address, Index bytes, Access access);
+  void check(const Access& access);
   Fiber* take_fiber();
-  std::string describe_fault(const Thread& thread) const;
-  [[noreturn]] static void report(const Thread* thread, const std::string& reason);
+  Fault describe_signal(const Thread& thread) const;
+  [[noreturn]] static void report(const Thread* thread, Fault fault);
 
   // Which of `count` takes turn number `turn`.
   Index in_order(Index turn, Index count) const { return order_ == ThreadOrder::kForward ? turn : count - 1 - turn; }
@@ -92,14 +97,15 @@ class BlockRunner {
   ThreadOrder order_;
   const GlobalMemory& global_;
   Region shared_;
-  RaceDetector races_;
+  AccessMonitor monitor_;
   std::deque<Fiber> fibers_;
   std::vector<Fiber*> idle_fibers_;
 
   const Kernel* kernel_ = nullptr;
   std::vector<Thread> threads_;
   Thread* running_ = nullptr;
-  std::string failure_;
+  Fault failure_;
+  int signal_ = 0;
   const void* fault_address_ = nullptr;
 };
 

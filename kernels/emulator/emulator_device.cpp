@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstring>
 #include <deque>
+#include <exception>
 #include <stdexcept>
 #include <utility>
 
@@ -30,10 +31,10 @@ class EmulatorDevice final : public Device {
       : Device(DeviceKind::kEmulator,
                {card.target, &nhwc_layout(), options.registry == nullptr ? &emu::registry() : options.registry}),
         capacity_(card.usable_bytes()),
-        order_(options.order) {
-    for (int i = 0; i < std::clamp(options.host_threads, 1, kMaxHostThreads); ++i) {
-      runners_.emplace_back(backend().target, order_, memory_);
-    }
+        order_(options.order),
+        counts_(options.counts) {
+    const int host_threads = options.global_races ? 1 : std::clamp(options.host_threads, 1, kMaxHostThreads);
+    for (int i = 0; i < host_threads; ++i) runners_.emplace_back(backend().target, options, memory_);
   }
 
   std::string description() const override {
@@ -99,42 +100,58 @@ class EmulatorDevice final : public Device {
     return std::exchange(stream_, {});
   }
 
-  void execute(const Stream& kernels) {
+  void execute(std::span<const Kernel> stream) {
+    for (auto next = stream.begin(); next != stream.end();) {
+      const auto host = std::find_if(next, stream.end(), [](const Kernel& kernel) { return !kernel.body; });
+      execute_kernels({next, host});
+      if (host == stream.end()) return;
+      host->host_code(*this);
+      next = host + 1;
+    }
+  }
+
+  void execute_kernels(std::span<const Kernel> kernels) {
     if (kernels.empty()) return;
     const auto opened = memory_.open_all();
     const FaultTrap trap;
     for (const Kernel& kernel : kernels) {
-      if (const auto failure = run_blocks(kernel)) {
-        throw std::runtime_error(fmt::format("{}, {}", kernel.name, *failure));
+      try {
+        run_blocks(kernel);
+      } catch (const KernelFault& error) {
+        throw KernelFault(kernel.name + ", " + error.place(), error.fault());
       }
       if (const auto damage = memory_.find_damage()) {
-        throw std::runtime_error(fmt::format("{}: out-of-bounds write {}", kernel.name, *damage));
+        throw KernelFault(kernel.name + ": ", {FaultKind::kOutOfBounds, "out-of-bounds write " + *damage});
       }
     }
   }
 
-  // Returns the first failure, as an exception cannot leave a parallel region.
-  std::optional<std::string> run_blocks(const Kernel& kernel) {
+  void run_blocks(const Kernel& kernel) {
     const Index blocks = kernel.grid.blocks_x * kernel.grid.blocks_y * kernel.grid.blocks_z;
     std::atomic<Index> next_turn = 0;
-    std::optional<std::string> failure;
-#pragma omp parallel num_threads(runners_.size()) if (blocks > 1)
+    std::exception_ptr failure;  // an exception cannot leave a parallel region
+#pragma omp parallel num_threads(runners_.size()) if (blocks > 1 && kernel.shared_variables.empty())
     try {
       FaultTrap::prepare_this_thread();
       BlockRunner& runner = runners_[omp_get_thread_num()];
+      runner.monitor().races().start_launch();
       for (Index turn = next_turn++; turn < blocks; turn = next_turn++) {
         runner.run(kernel, order_ == ThreadOrder::kForward ? turn : blocks - 1 - turn);
       }
-    } catch (const std::exception& error) {
+    } catch (const std::exception&) {
       next_turn = blocks;
 #pragma omp critical
-      if (!failure) failure = error.what();
+      if (!failure) failure = std::current_exception();
     }
-    return failure;
+    for (BlockRunner& runner : runners_) {
+      if (AccessCounter* counter = runner.monitor().counter()) counter->move_into(*counts_);
+    }
+    if (failure) std::rethrow_exception(failure);
   }
 
   Index capacity_;
   ThreadOrder order_;
+  CountsByCode* counts_;
   GlobalMemory memory_;
   std::deque<BlockRunner> runners_;  // one for each host thread
   Stream stream_;

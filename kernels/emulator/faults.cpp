@@ -12,15 +12,15 @@
 namespace engine::emulator {
 namespace {
 
-constexpr std::array kSignals = {SIGSEGV, SIGBUS};
+constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGFPE};
 std::array<struct sigaction, kSignals.size()> earlier_actions;
 
 void restore_earlier_actions() {
   for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &earlier_actions[i], nullptr);
 }
 
-void on_fault(int /*signal*/, siginfo_t* info, void* /*context*/) {
-  if (BlockRunner* runner = BlockRunner::active()) runner->fail_at_address(info->si_addr);
+void on_fault(int signal, siginfo_t* info, void* /*context*/) {
+  if (BlockRunner* runner = BlockRunner::active()) runner->fail_by_signal(signal, info->si_addr);
   // Not a kernel's fault. The instruction runs again, and meets the earlier handler.
   restore_earlier_actions();
 }
@@ -59,7 +59,7 @@ extern "C" [[noreturn]] void __ubsan_handle_type_mismatch_v1_abort(void* data, v
   const std::string reason =
       fmt::format("misaligned access at {}:{}: address {} is not a multiple of {}",
                   std::filesystem::path(site.file).filename().string(), site.line, address, 1 << site.log2_alignment);
-  if (BlockRunner* runner = BlockRunner::active()) runner->fail(reason);
+  if (BlockRunner* runner = BlockRunner::active()) runner->fail({FaultKind::kCrash, reason, caller()});
   std::fprintf(stderr, "error: %s\n", reason.c_str());
   std::abort();
 }

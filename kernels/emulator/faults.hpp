@@ -3,7 +3,7 @@
 
 namespace engine::emulator {
 
-// While this lives, SIGSEGV and SIGBUS inside a kernel fail its block. Elsewhere they act as they did before.
+// While this lives, SIGSEGV, SIGBUS and SIGFPE in a kernel fail its block. Elsewhere they act as they did before.
 class FaultTrap {
  public:
   FaultTrap();

@@ -42,10 +42,15 @@ Index GlobalMemory::allocated_bytes() const {
   return total;
 }
 
-GlobalMemory::Opened GlobalMemory::open(const void* address, Index bytes) const {
+const Region* GlobalMemory::find(const void* address, Index bytes) const {
   for (const Region& region : regions_) {
-    if (region.holds(address, bytes)) return Opened({&region});
+    if (region.holds(address, bytes)) return &region;
   }
+  return nullptr;
+}
+
+GlobalMemory::Opened GlobalMemory::open(const void* address, Index bytes) const {
+  if (const Region* region = find(address, bytes)) return Opened({region});
   throw std::invalid_argument(fmt::format("the {} bytes at {} do not lie within one device buffer", bytes, address));
 }
 

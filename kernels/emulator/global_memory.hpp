@@ -26,6 +26,9 @@ class GlobalMemory {
   Buffer try_allocate(Index bytes);
   Index allocated_bytes() const;
 
+  // The allocation that holds the whole range, or null.
+  const Region* find(const void* address, Index bytes) const;
+
   // For a copy. Throws unless the range lies within one allocation.
   Opened open(const void* address, Index bytes) const;
   Opened open_all() const;

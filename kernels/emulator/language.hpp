@@ -1,4 +1,4 @@
-// The part of the CUDA language that our kernels use, as plain C++.
+// The core of the CUDA language, as plain C++. Students' kernels get more of it from kernels/lab/.
 // It stays out of the global namespace, where the real types live in the same program.
 #pragma once
 
@@ -12,13 +12,26 @@
 namespace engine::emulator {
 
 // The running block's shared memory.
-inline constinit thread_local std::byte* block_shared_memory = nullptr;
+extern constinit thread_local std::byte* block_shared_memory;
+
+// The running thread's place in its warp.
+extern constinit thread_local int lane_index;
 
 // Every lane in `mask` offers `bytes` at `value`, and they are replaced by those that lane `source` offered.
 void shuffle_bytes(unsigned mask, void* value, int bytes, int source);
 
+// The lanes in `mask` that have voted yes. With a mask of 0, those that reach this call together.
+unsigned ballot(unsigned mask, bool vote);
+
+enum class Atomic : std::uint8_t { kAdd, kExchange, kMin, kMax, kAnd, kOr, kXor, kIncrement, kDecrement, kSwapIfEqual };
+
+// Returns the old value. T is int, unsigned, unsigned long long, float or double.
 template <class T>
-T shuffle(unsigned mask, T value, int source) {
+T update_atomically(Atomic operation, T* address, T value, T expected = {});
+
+// What passes a call on to the emulator is always inlined, so that the emulator sees which line made the call.
+template <class T>
+[[gnu::always_inline]] inline T shuffle(unsigned mask, T value, int source) {
   static_assert(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8));
   shuffle_bytes(mask, &value, sizeof(T), source);
   return value;
@@ -28,7 +41,8 @@ T shuffle(unsigned mask, T value, int source) {
 namespace cuda {
 
 struct dim3 {
-  unsigned x = 1, y = 1, z = 1;
+  constexpr dim3(unsigned vx = 1, unsigned vy = 1, unsigned vz = 1) : x(vx), y(vy), z(vz) {}
+  unsigned x, y, z;
 };
 struct alignas(8) float2 {
   float x, y;
@@ -47,34 +61,38 @@ constexpr uchar4 make_uchar4(unsigned char x, unsigned char y, unsigned char z, 
 }
 
 // Each host thread runs one CUDA thread at a time, and sets these before it does.
-inline constinit thread_local dim3 threadIdx{0, 0, 0};
-inline constinit thread_local dim3 blockIdx;
-inline constinit thread_local dim3 blockDim;
-inline constinit thread_local dim3 gridDim;
+extern constinit thread_local dim3 threadIdx;
+extern constinit thread_local dim3 blockIdx;
+extern constinit thread_local dim3 blockDim;
+extern constinit thread_local dim3 gridDim;
 
 void __syncthreads(std::source_location where = std::source_location::current());
+void __syncwarp(unsigned mask = 0xffffffff);
+void __threadfence();
 
 // `width` splits the warp into groups. A lane whose source would lie past its own group keeps its value.
 template <class T>
-T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
-  const int lane = threadIdx.x % 32;
+[[gnu::always_inline]] inline T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
+  const int lane = lane_index;
   return shuffle(mask, value, lane / width * width + (source & (width - 1)));
 }
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int width = 32) {
-  const int lane = threadIdx.x % 32;
+[[gnu::always_inline]] inline T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int width = 32) {
+  const int lane = lane_index;
   const int source = lane ^ lane_mask;
   return shuffle(mask, value, source / width <= lane / width ? source : lane);
 }
 template <class T>
-T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32) {
-  const int lane = threadIdx.x % 32;
+[[gnu::always_inline]] inline T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32) {
+  const int lane = lane_index;
   const int source = lane + static_cast<int>(delta);
   return shuffle(mask, value, source / width == lane / width ? source : lane);
 }
 
-int atomicAdd(int* address, int value);
-float atomicAdd(float* address, float value);
+template <class T>
+[[gnu::always_inline]] inline T atomicAdd(T* address, std::type_identity_t<T> value) {
+  return update_atomically(Atomic::kAdd, address, value);
+}
 
 constexpr unsigned __umulhi(unsigned a, unsigned b) { return (std::uint64_t{a} * b) >> 32; }
 constexpr unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

@@ -20,10 +20,10 @@ namespace engine::ENGINE_KERNELS {
 
 using namespace emulator::cuda;
 
-#ifdef ENGINE_DETECT_RACES
-constexpr bool kDetectRaces = true;
+#ifdef ENGINE_CHECKED
+constexpr bool kIsChecked = true;
 #else
-constexpr bool kDetectRaces = false;
+constexpr bool kIsChecked = false;
 #endif
 
 template <class... Parameters, class... Arguments>
@@ -32,7 +32,7 @@ void launch(const Call& call, void (*kernel)(Parameters...), const Grid& grid, c
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a kernel's arguments are limited to 4 KB");
   check_grid(grid, *call.target);
   const auto body = [kernel, frozen = std::tuple<Parameters...>(arguments...)] { std::apply(kernel, frozen); };
-  static_cast<emulator::Stream*>(call.stream)->push_back({.grid = grid, .body = body, .detect_races = kDetectRaces});
+  static_cast<emulator::Stream*>(call.stream)->push_back({.grid = grid, .body = body, .is_checked = kIsChecked});
 }
 
 template <class T>

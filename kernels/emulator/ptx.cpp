@@ -21,8 +21,8 @@ BlockRunner& require_sm(int needed, std::string_view instruction) {
   BlockRunner& runner = *BlockRunner::active();
   const Target& target = runner.target();
   if (target.compute_capability < needed) {
-    runner.fail(fmt::format("{} needs sm_{}, and the {} is sm_{}", instruction, needed, target.name,
-                            target.compute_capability));
+    runner.fail({FaultKind::kCrash, fmt::format("{} needs sm_{}, and the {} is sm_{}", instruction, needed, target.name,
+                                                target.compute_capability)});
   }
   return runner;
 }
@@ -98,38 +98,43 @@ std::uint32_t cuda::to_tf32(float value) {
 
 void cuda::mma_tf32(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   MmaOperands operands{c, a, b};
-  require_sm(80, "mma.sync with tf32").execute_together(multiply_fragments<8, unpack_tf32>, ~0U, &operands);
+  require_sm(80, "mma.sync with tf32").execute_together(multiply_fragments<8, unpack_tf32>, ~0U, &operands, caller());
 }
 
 void cuda::mma_fp16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   MmaOperands operands{c, a, b};
-  require_sm(80, "mma.sync m16n8k16").execute_together(multiply_fragments<16, unpack_fp16>, ~0U, &operands);
+  require_sm(80, "mma.sync m16n8k16").execute_together(multiply_fragments<16, unpack_fp16>, ~0U, &operands, caller());
 }
 
 void cuda::mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   MmaOperands operands{c, a, b};
-  require_sm(80, "mma.sync with bf16").execute_together(multiply_fragments<16, unpack_bf16>, ~0U, &operands);
+  require_sm(80, "mma.sync with bf16").execute_together(multiply_fragments<16, unpack_bf16>, ~0U, &operands, caller());
 }
 
 void cuda::mma_fp16_k8(float (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]) {
   MmaOperands operands{c, a, b};
-  require_sm(75, "mma.sync with fp16").execute_together(multiply_fragments<8, unpack_fp16>, ~0U, &operands);
+  require_sm(75, "mma.sync with fp16").execute_together(multiply_fragments<8, unpack_fp16>, ~0U, &operands, caller());
 }
 
 // The data arrives as late as a GPU may deliver it, at the wait. Until then the destination holds NaN.
 void start_copy(void* shared, const void* global, int bytes, bool valid) {
   BlockRunner& runner = require_sm(80, "cp.async");
   if (!runner.shared().holds(shared, bytes)) {
-    runner.fail("out-of-bounds cp.async: its destination is not within the block's shared memory");
+    runner.fail(
+        {FaultKind::kOutOfBounds, "out-of-bounds cp.async: its destination is not within the block's shared memory"});
   }
   if (!is_aligned(shared, bytes) || !is_aligned(global, bytes)) {
-    runner.fail(fmt::format("misaligned cp.async: {} and {} must both be multiples of {}", shared, global, bytes));
+    runner.fail({FaultKind::kCrash,
+                 fmt::format("misaligned cp.async: {} and {} must both be multiples of {}", shared, global, bytes)});
   }
   CopyQueue& queue = runner.copy_queue();
   CopyQueue::Copy copy{.destination = shared, .bytes = bytes, .group = queue.open_group, .data = {}};
-  if (valid) std::memcpy(copy.data.data(), global, bytes);
+  if (valid) {
+    runner.note_access({Verb::kRead, global, bytes, caller()});
+    std::memcpy(copy.data.data(), global, bytes);
+  }
   queue.copies.push_back(copy);
-  runner.note_access(shared, bytes, Access::kStartCopy);
+  runner.note_access({Verb::kStartCopy, shared, bytes, caller()});
   std::memset(shared, kPoison, bytes);
 }
 
@@ -140,7 +145,7 @@ void finish_copies(int pending_groups) {
   auto& [copies, open_group] = runner.copy_queue();
   auto copy = copies.begin();
   for (; copy != copies.end() && copy->group < open_group - pending_groups; ++copy) {
-    runner.note_access(copy->destination, copy->bytes, Access::kFinishCopy);
+    runner.note_access({Verb::kFinishCopy, copy->destination, copy->bytes, caller()});
     std::memcpy(copy->destination, copy->data.data(), copy->bytes);
   }
   copies.erase(copies.begin(), copy);

@@ -18,7 +18,7 @@ void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&
 void mma_fp16_k8(float (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]);
 
 template <int Bytes>
-void copy_async(void* shared, const void* global, bool valid) {
+[[gnu::always_inline]] inline void copy_async(void* shared, const void* global, bool valid) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
   start_copy(shared, global, Bytes, valid);
 }

@@ -1,44 +1,68 @@
-// Finds races in one block's shared memory: two threads use the same byte with no barrier between them,
-// and not both to read it or both atomically. The order in which they happened to run does not matter.
+// Finds races: two threads use the same byte with nothing to order them, and not both to read it or both atomically.
+// The order in which they happened to run does not matter.
+//
+// A clock ticks at everything that orders accesses, and each word remembers who used it and when.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <vector>
+#include <unordered_map>
 
-#include "core/tensor_type.hpp"
+#include "kernels/emulator/access.hpp"
+#include "kernels/grid.hpp"
 
 namespace engine::emulator {
 
-// A cp.async writes at some time between its start and the wait that finishes it.
-enum class Access : std::uint8_t { kRead, kAtomic, kWrite, kStartCopy, kFinishCopy };
+struct Race {
+  static constexpr int kInAnotherBlock = -1;
+
+  Verb rival_verb = Verb::kRead;  // kStartCopy if the rival's cp.async is still under way
+  int rival_thread = 0;
+  CodeAddress rival_code = nullptr;
+};
 
 class RaceDetector {
  public:
-  void start_block(Index shared_bytes);
-  void pass_barrier() { ++interval_; }
+  void start_launch() { launch_start_ = ++now_; }
+  void start_block() { block_start_ = last_barrier_ = ++now_; }
+  void pass_barrier() { last_barrier_ = ++now_; }
+  void pass_warp_barrier(int warp) { last_warp_barrier_[warp] = ++now_; }
+  void pass_fence() { last_fence_ = ++now_; }
 
-  // Records an access, and describes the race if it is part of one.
-  std::optional<std::string> record(int thread, Access access, Index offset, Index bytes);
+  // Records an access, and returns the race that it is part of.
+  std::optional<Race> record(int thread, Space space, const Access& access);
 
  private:
-  static constexpr std::int16_t kNobody = -1;
+  using Time = std::uint64_t;
+  static constexpr std::uintptr_t kWordBytes = 4;
+  static constexpr std::uintptr_t kPageWords = 256;
 
-  // Two distinct threads are enough: whoever comes next differs from one of them.
-  using Threads = std::array<std::int16_t, 2>;
-
-  struct History {
-    std::uint32_t interval = 0;      // between which two barriers `users` was recorded
-    std::array<Threads, 3> users{};  // for kRead, kAtomic and kWrite
-    std::int16_t copier = kNobody;   // whose cp.async is under way; a barrier does not finish it
+  struct Use {
+    Time time : 48 = 0;
+    Time thread : 12 = 0;
+    Time bytes : 4 = 0;  // one bit for each byte of the word
+    CodeAddress code = nullptr;
   };
 
-  std::optional<std::string> record_byte(int thread, Access access, Index offset);
+  struct History {
+    // For kRead, kAtomic and kWrite. Two distinct threads are enough: whoever comes next differs from one of them.
+    std::array<std::array<Use, 2>, 3> uses{};
+    Use copy;  // a cp.async that is under way; a barrier does not finish it
+  };
 
-  std::vector<History> bytes_;
-  std::uint32_t interval_ = 0;
+  History& history_of(std::uintptr_t word);
+  bool comes_before(const Use& use, int thread, Space space) const;
+  std::optional<Race> record_word(History& history, const Use& use, Verb verb, Space space) const;
+
+  Time now_ = 0;
+  Time launch_start_ = 0;
+  Time block_start_ = 0;
+  Time last_barrier_ = 0;
+  Time last_fence_ = 0;
+  Time last_global_atomic_ = 0;
+  std::array<Time, kMaxThreadsPerBlock / kWarpLanes> last_warp_barrier_{};
+  std::unordered_map<std::uintptr_t, std::array<History, kPageWords>> pages_;
 };
 
 }  // namespace engine::emulator

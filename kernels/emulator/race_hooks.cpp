@@ -1,5 +1,5 @@
 // -fsanitize=thread puts a call before each memory access. ThreadSanitizer's library knows nothing of blocks and
-// barriers, so we define those functions ourselves, and pass the accesses to our own race detector.
+// barriers, so we define those functions ourselves, and pass the accesses to our own monitor.
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,24 +8,24 @@
 
 namespace {
 
-using engine::emulator::Access;
 using engine::emulator::BlockRunner;
+using engine::emulator::Verb;
 
 // Launchers are compiled alongside their kernels, so these calls also come from outside any block.
-void note(const void* address, std::size_t bytes, Access access) {
+[[gnu::always_inline]] inline void note(const void* address, std::size_t bytes, Verb verb) {
   if (BlockRunner* runner = BlockRunner::active()) {
-    runner->note_access(address, static_cast<engine::Index>(bytes), access);
+    runner->note_access({verb, address, static_cast<engine::Index>(bytes), engine::emulator::caller()});
   }
 }
 
 }  // namespace
 
 // NOLINTBEGIN(bugprone-*, readability-*, misc-use-internal-linkage): the compiler chooses the names and the types.
-#define ENGINE_ACCESS_HOOKS(bytes)                                                          \
-  void __tsan_read##bytes(void* address) { note(address, bytes, Access::kRead); }           \
-  void __tsan_write##bytes(void* address) { note(address, bytes, Access::kWrite); }         \
-  void __tsan_unaligned_read##bytes(void* address) { note(address, bytes, Access::kRead); } \
-  void __tsan_unaligned_write##bytes(void* address) { note(address, bytes, Access::kWrite); }
+#define ENGINE_ACCESS_HOOKS(bytes)                                                        \
+  void __tsan_read##bytes(void* address) { note(address, bytes, Verb::kRead); }           \
+  void __tsan_write##bytes(void* address) { note(address, bytes, Verb::kWrite); }         \
+  void __tsan_unaligned_read##bytes(void* address) { note(address, bytes, Verb::kRead); } \
+  void __tsan_unaligned_write##bytes(void* address) { note(address, bytes, Verb::kWrite); }
 
 // The host's own atomics, in a launcher's static variables and shared pointers, are replaced by calls too.
 #define ENGINE_ATOMIC_HOOKS(bits, Type)                                                       \
@@ -43,8 +43,8 @@ ENGINE_ACCESS_HOOKS(2);
 ENGINE_ACCESS_HOOKS(4);
 ENGINE_ACCESS_HOOKS(8);
 ENGINE_ACCESS_HOOKS(16);
-void __tsan_read_range(void* address, std::size_t bytes) { note(address, bytes, Access::kRead); }
-void __tsan_write_range(void* address, std::size_t bytes) { note(address, bytes, Access::kWrite); }
+void __tsan_read_range(void* address, std::size_t bytes) { note(address, bytes, Verb::kRead); }
+void __tsan_write_range(void* address, std::size_t bytes) { note(address, bytes, Verb::kWrite); }
 
 ENGINE_ATOMIC_HOOKS(8, std::uint8_t);
 ENGINE_ATOMIC_HOOKS(32, std::uint32_t);
@@ -52,15 +52,17 @@ ENGINE_ATOMIC_HOOKS(64, std::uint64_t);
 
 // Clang sends copies of whole structures here.
 void* __tsan_memmove(void* destination, const void* source, std::size_t bytes) {
-  note(source, bytes, Access::kRead);
-  note(destination, bytes, Access::kWrite);
+  note(source, bytes, Verb::kRead);
+  note(destination, bytes, Verb::kWrite);
   return std::memmove(destination, source, bytes);
 }
 void* __tsan_memcpy(void* destination, const void* source, std::size_t bytes) {
-  return __tsan_memmove(destination, source, bytes);
+  note(source, bytes, Verb::kRead);
+  note(destination, bytes, Verb::kWrite);
+  return std::memcpy(destination, source, bytes);
 }
 void* __tsan_memset(void* destination, int value, std::size_t bytes) {
-  note(destination, bytes, Access::kWrite);
+  note(destination, bytes, Verb::kWrite);
   return std::memset(destination, value, bytes);
 }
 

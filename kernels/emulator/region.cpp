@@ -23,6 +23,12 @@ const std::byte* first_overwritten(std::span<const std::byte> canary) {
 
 }  // namespace
 
+std::string describe_outside(Index offset, std::string_view name, Index bytes) {
+  if (offset < 0) return fmt::format("{} bytes before the start of {} ({} bytes)", -offset, name, bytes);
+  if (offset < bytes) return fmt::format("across the end of {} ({} bytes)", name, bytes);
+  return fmt::format("{} bytes past the end of {} ({} bytes)", offset - bytes, name, bytes);
+}
+
 Region::Region(std::string name, Index capacity)
     : name_(std::move(name)), pages_(kCanaryBytes + round_up(capacity, kAlignment)) {
   reset(capacity);
@@ -34,11 +40,6 @@ void Region::reset(Index bytes) {
   std::fill(data_ - kCanaryBytes, pages_.end(), std::byte{kPoison});
 }
 
-bool Region::holds(const void* address, Index count) const {
-  const auto* first = static_cast<const std::byte*>(address);
-  return first >= data_ && first + count <= data_ + bytes_;
-}
-
 std::optional<std::string> Region::find_damage() const {
   const std::byte* damaged = first_overwritten({data_ + bytes_, pages_.end()});
   if (damaged == nullptr) damaged = first_overwritten({data_ - kCanaryBytes, data_});
@@ -48,8 +49,7 @@ std::optional<std::string> Region::find_damage() const {
 std::optional<std::string> Region::locate(const void* address) const {
   const auto* place = static_cast<const std::byte*>(address);
   if (!pages_.covers_with_guards(place)) return std::nullopt;
-  if (place < data_) return fmt::format("{} bytes before the start of {} ({} bytes)", data_ - place, name_, bytes_);
-  return fmt::format("{} bytes past the end of {} ({} bytes)", place - (data_ + bytes_), name_, bytes_);
+  return describe_outside(place - data_, name_, bytes_);
 }
 
 }  // namespace engine::emulator

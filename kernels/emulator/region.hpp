@@ -15,6 +15,9 @@ namespace engine::emulator {
 // In every byte of a float, this makes a NaN.
 constexpr unsigned char kPoison = 0xff;
 
+// Such as "4 bytes past the end of NAME (40 bytes)", for an access at `offset` that does not lie within those bytes.
+std::string describe_outside(Index offset, std::string_view name, Index bytes);
+
 class Region {
  public:
   // `name` completes "4 bytes past the end of ...".
@@ -26,7 +29,10 @@ class Region {
   std::byte* data() const { return data_; }
   Index bytes() const { return bytes_; }
   const GuardedPages& pages() const { return pages_; }
-  bool holds(const void* address, Index count) const;
+  bool holds(const void* address, Index count) const {
+    const auto* first = static_cast<const std::byte*>(address);
+    return first >= data_ && first + count <= data_ + bytes_;
+  }
 
   // Where a canary was overwritten, if one was.
   std::optional<std::string> find_damage() const;

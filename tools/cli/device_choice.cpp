@@ -23,7 +23,8 @@ std::string list_cards() {
 std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
   const int threads = choice.threads.value_or(usable_cores());
   if (choice.kind == DeviceKind::kEmulator) {
-    return make_emulator(choice.card(), {.host_threads = threads});
+    const Registry& registry = choice.counts == nullptr ? emu::registry() : emu_checked::registry();
+    return make_emulator(choice.card(), {.host_threads = threads, .registry = &registry, .counts = choice.counts});
   }
   if (choice.target) {
     throw BadInput("--target names the card that the emulator imitates. Add --device emu, or drop --target.");

@@ -17,6 +17,7 @@ struct DeviceChoice {
   std::optional<std::string> target;
   std::optional<int> threads;
   std::optional<Precision> precision;
+  CountsByCode* counts = nullptr;  // no flag sets this; with it, emu runs its checked kernels and counts their accesses
 
   // They write to this object, which must outlive them.
   std::vector<Flag> flags();
