@@ -6,7 +6,7 @@ if(NOT ENGINE_HAS_CUDA)
   return()
 endif()
 
-target_sources(engine_kernels PRIVATE check.cpp gpu_device.cpp inventory.cpp)
+target_sources(engine_kernels PRIVATE check.cpp gpu_device.cpp inventory.cpp profiling.cpp)
 target_link_libraries(engine_kernels PRIVATE engine_kernels_gpu CUDA::cudart_static)
 
 engine_library(engine_kernels_gpu ${kernel_sources} probe.cu)

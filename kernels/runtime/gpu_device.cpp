@@ -4,7 +4,6 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
-#include <type_traits>
 
 #include "core/error.hpp"
 #include "kernels/describe.hpp"
@@ -12,19 +11,12 @@
 #include "kernels/layout.hpp"
 #include "kernels/runtime/check.hpp"
 #include "kernels/runtime/diagnosis.hpp"
+#include "kernels/runtime/owned.hpp"
 #include "kernels/runtime/probe.hpp"
 
 namespace engine {
 namespace gpu {
 namespace {
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
-template <class Handle>
-Owned<Handle> own(Handle handle, cudaError_t (*destroy)(Handle), const char* action) {
-  return Owned<Handle>(handle, [=](Handle owned) { check_release(destroy(owned), action); });
-}
 
 // The default stream cannot be captured into a graph, and would make the others wait.
 Owned<cudaStream_t> make_stream() {
@@ -33,12 +25,9 @@ Owned<cudaStream_t> make_stream() {
   return own(created, cudaStreamDestroy, "destroying a stream");
 }
 
-// An event may be destroyed while a stream still waits for it: the driver frees it once it has been reached.
 Owned<cudaEvent_t> record_event(cudaStream_t stream, unsigned flags) {
-  cudaEvent_t created = nullptr;
-  check(cudaEventCreateWithFlags(&created, flags), "creating an event");
-  Owned<cudaEvent_t> event = own(created, cudaEventDestroy, "destroying an event");
-  check(cudaEventRecord(created, stream), "recording an event");
+  Owned<cudaEvent_t> event = make_event(flags);
+  check(cudaEventRecord(event.get(), stream), "recording an event");
   return event;
 }
 
@@ -176,9 +165,7 @@ class GpuDevice final : public Device {
     replay();
     const Owned<cudaEvent_t> after = record_event(stream_.get(), cudaEventDefault);
     synchronize();
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, before.get(), after.get()), "reading a timer");
-    return milliseconds / 1000.0;
+    return seconds_between(before, after);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "kernels/inventory.hpp"
 #include "kernels/probe/probe_kernels.hpp"
 #include "kernels/runtime/diagnosis.hpp"
+#include "kernels/runtime/profiling.hpp"
 
 namespace engine {
 
@@ -15,5 +16,14 @@ std::unique_ptr<Device> make_gpu(int index) {
 GpuInventory list_gpus() { return {.why_none = "this program was built without CUDA"}; }
 
 ProbeKernels gpu::probe_kernels(const Target& /*target*/) { throw Unavailable(list_gpus().why_none); }
+
+std::function<std::vector<double>()> gpu::record_with_stamps(Device& /*device*/,
+                                                             std::span<const LaunchList> /*stretches*/) {
+  throw Unavailable(list_gpus().why_none);
+}
+
+void gpu::run_for_profiler(Device& /*device*/, const LaunchList& /*launches*/) {
+  throw Unavailable(list_gpus().why_none);
+}
 
 }  // namespace engine

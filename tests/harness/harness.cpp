@@ -8,19 +8,10 @@
 
 #include "core/ops/conv.hpp"
 #include "tools/verify/device_tensor.hpp"
+#include "tools/verify/tolerance.hpp"
 
 namespace engine::test {
 namespace {
-
-// About 80 roundings of fp32. Rounding a single operand to tf32 would be 50 times more.
-constexpr double kTolerance = 1e-5;
-
-// A library may choose Winograd's method or an FFT, which round more, and whose transformed operands are not exact
-// in tf32.
-double tolerance_of(const Implementation& implementation) {
-  if (implementation.name != "cudnn") return kTolerance;
-  return implementation.precision == Precision::kTf32 ? 5e-3 : 1e-4;
-}
 
 std::string describe(const Problem& problem) {
   const auto* conv = dynamic_cast<const ConvOp*>(problem.op.get());

@@ -5,41 +5,29 @@
 
 #include "core/text.hpp"
 #include "tools/report/tables.hpp"
+#include "tools/support/columns.hpp"
 
 namespace engine::report {
 namespace {
 
 std::string shorten(const Cell& cell) {
   const std::string text = cell.text == kNotAvailable ? "n/a" : cell.text;
-  return printable(cell.remark.empty() ? text : fmt::format("{} ({})", text, cell.remark));
-}
-
-// In characters, not bytes.
-std::size_t length_of(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+  return cell.remark.empty() ? text : fmt::format("{} ({})", text, cell.remark);
 }
 
 std::string lay_out(const Table& table) {
-  Row heading;
-  for (const std::string& column : table.columns) heading.push_back({column});
-  std::vector<std::size_t> widths(heading.size());
-  const auto make_room = [&](const Row& row) {
-    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], length_of(shorten(row[at])));
-  };
-  make_room(heading);
-  for (const Section& section : table.sections) std::ranges::for_each(section.rows, make_room);
+  std::vector<Cells> rows{table.columns};
+  for (const Section& section : table.sections) {
+    for (const Row& row : section.rows) std::ranges::transform(row, std::back_inserter(rows.emplace_back()), shorten);
+  }
+  const std::vector<std::string> lines = align_columns(rows);
+  auto line = lines.begin();
 
   std::string text = fmt::format("\n{}\n", table.title);
-  const auto add_line = [&](const Row& row) {
-    for (std::size_t at = 0; at < row.size(); ++at) {
-      text += fmt::format("  {:{}}", shorten(row[at]), at + 1 < row.size() ? widths[at] : 0);
-    }
-    text += '\n';
-  };
-  if (!table.sections.empty()) add_line(heading);
+  if (!table.sections.empty()) text += *line++ + '\n';
   for (const Section& section : table.sections) {
     text += printable(section.machine) + '\n';
-    std::ranges::for_each(section.rows, add_line);
+    for (std::size_t row = 0; row < section.rows.size(); ++row) text += *line++ + '\n';
   }
   for (const std::string& note : table.notes) text += fmt::format("* {}\n", printable(note));
   return text;

@@ -1,15 +1,6 @@
 #include "tools/verify/device_tensor.hpp"
 
 namespace engine {
-namespace {
-
-template <class Body>
-auto with_element_type(DType dtype, Body body) {
-  if (dtype == DType::kFloat32) return body(float{});
-  return dtype == DType::kInt32 ? body(std::int32_t{}) : body(std::uint8_t{});
-}
-
-}  // namespace
 
 Buffer poisoned_buffer(Device& device, Index bytes) {
   Buffer buffer = device.allocate(bytes);

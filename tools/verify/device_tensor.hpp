@@ -5,6 +5,13 @@
 
 namespace engine {
 
+// Calls body(T{}) for the T that holds such an element.
+template <class Body>
+auto with_element_type(DType dtype, Body body) {
+  if (dtype == DType::kFloat32) return body(float{});
+  return dtype == DType::kInt32 ? body(std::int32_t{}) : body(std::uint8_t{});
+}
+
 // Device memory with every bit set, which reads as NaN.
 Buffer poisoned_buffer(Device& device, Index bytes);
 

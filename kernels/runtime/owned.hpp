@@ -1,0 +1,35 @@
+// The CUDA runtime's handles, released when their last owner goes.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "kernels/runtime/check.hpp"
+
+namespace engine::gpu {
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+template <class Handle>
+Owned<Handle> own(Handle handle, cudaError_t (*destroy)(Handle), const char* action) {
+  return Owned<Handle>(handle, [=](Handle owned) { check_release(destroy(owned), action); });
+}
+
+// An event may be destroyed while a stream still waits for it: the driver frees it once it has been reached.
+inline Owned<cudaEvent_t> make_event(unsigned flags) {
+  cudaEvent_t created = nullptr;
+  check(cudaEventCreateWithFlags(&created, flags), "creating an event");
+  return own(created, cudaEventDestroy, "destroying an event");
+}
+
+// Both must have been reached.
+inline double seconds_between(const Owned<cudaEvent_t>& before, const Owned<cudaEvent_t>& after) {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, before.get(), after.get()), "reading a timer");
+  return milliseconds / 1000.0;
+}
+
+}  // namespace engine::gpu

@@ -1,0 +1,32 @@
+// The machine's limits, and how near to them a kernel comes.
+#pragma once
+
+#include <optional>
+
+#include "tools/monitor/verdict.hpp"
+
+namespace engine::bench {
+
+struct Roofs {
+  double fp32_flops_per_second = 0;
+  std::optional<double> tf32_flops_per_second;
+  double bytes_per_second = 0;  // of main memory
+  double launch_seconds = 0;
+};
+
+// It takes about a second. Empty for the emulator. Throws OutOfMemory.
+std::optional<Roofs> measure_roofs(Device& device);
+
+std::string to_string(const Roofs& roofs);
+
+// A timed kernel beside the roofs, by its op's textbook counts.
+struct Pace {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+  monitor::Limit bound = monitor::Limit::kArithmetic;  // the roof that it would meet first
+  double share = 0;                                    // of that roof, where 1 is all of it
+};
+
+Pace pace_of(Index flops, Index bytes, double seconds, Precision precision, const Roofs& roofs);
+
+}  // namespace engine::bench

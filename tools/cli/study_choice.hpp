@@ -1,0 +1,29 @@
+// What bench and profile share in studying a step's kernels.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "tools/cli/console.hpp"
+#include "tools/cli/setup.hpp"
+
+namespace engine::cli {
+
+// Counting, the emulator manages far less than a GFLOP a second.
+constexpr Index kEmulatedBatch = 2;
+
+inline std::vector<Flag> without(std::vector<Flag> flags, std::initializer_list<std::string_view> names) {
+  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, flag.name) > 0; });
+  return flags;
+}
+
+// The batch that was asked for, or else training's; but on the emulator a small one, and then it says so.
+inline Index batch_to_study(const SetupChoice& choice) {
+  if (choice.batch_size || choice.device.kind != DeviceKind::kEmulator) {
+    return choice.batch_size.value_or(RunSpec{}.batch_size);
+  }
+  say("Batch   {} images, as the emulator is slow. --batch-size changes that", kEmulatedBatch);
+  return kEmulatedBatch;
+}
+
+}  // namespace engine::cli

@@ -1,0 +1,244 @@
+#include "tools/verify/large_case.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "core/device/host.hpp"
+#include "core/error.hpp"
+#include "core/ops/batch_norm.hpp"
+#include "core/ops/channel_scale.hpp"
+#include "core/ops/channels.hpp"
+#include "core/ops/elementwise.hpp"
+#include "core/ops/flatten.hpp"
+#include "core/ops/pool.hpp"
+#include "core/ops/pooled_conv.hpp"
+#include "core/ops/progress.hpp"
+#include "core/text.hpp"
+#include "tools/verify/device_tensor.hpp"
+#include "tools/verify/tolerance.hpp"
+
+namespace engine {
+namespace {
+
+constexpr Index kFewestImages = 3;
+constexpr Index kReferenceWork = 100'000'000;  // in FLOPs and bytes: a fraction of a second
+
+template <class... Ops>
+bool is_any(const Problem& problem) {
+  return ((dynamic_cast<const Ops*>(problem.op.get()) != nullptr) || ...);
+}
+
+Index count_distinct(const Problem& problem) {
+  const Index batch = problem.inputs.at(0).shape.n;
+  // The others mix a batch's images, as batch norm does, but have little arithmetic.
+  if (!is_any<ConvOp, PoolOp, ElementwiseOp, ChannelOp, FlattenOp, ChannelScale, ChannelScaleGrad>(problem))
+    return batch;
+  const Index work_each = ceil_div(problem.op->flops(problem.inputs) + problem.op->bytes(problem.inputs), batch);
+  return std::min(batch, std::max(kFewestImages, kReferenceWork / work_each));
+}
+
+// An op that holds its input's shape, for a smaller batch. The reference reads only its name and its attributes.
+template <class Base>
+struct Shrunk final : Base {
+  explicit Shrunk(const Base& op) : Base(op), op_name(op.name()) {}
+  std::string_view name() const override { return op_name; }
+  Types output_types(const Types& /*inputs*/) const override { return {}; }
+
+  std::string_view op_name;
+};
+
+Array draw_input(const Problem& problem, std::size_t index, std::mt19937& generator) {
+  const TensorType& type = problem.inputs[index];
+  if (type == kProgressType) return as_bytes(Progress{.learning_rate = 0.25F});
+  Array values(type.shape.elements());
+  const auto draw = [&](int lowest, int highest, double unit = 1) {
+    for (double& value : values) value = unit * (lowest + static_cast<int>(generator() % (highest - lowest + 1)));
+    return std::move(values);
+  };
+  if (type.dtype == DType::kInt32) return draw(0, 9);  // labels
+  if (type.dtype == DType::kUint8 && type.role == Role::kPlain) return draw(0, 255);
+  if (type.dtype == DType::kUint8) {  // winners
+    return draw(0, (is_any<PoolOp>(problem) ? problem.as<PoolOp>().window : kHalvingPool).taps() - 1);
+  }
+  const bool is_spread = (is_any<BatchNorm>(problem) && index == 4) || (is_any<BatchNormGrad>(problem) && index == 5);
+  return draw(is_spread ? 4 : -16, 16, 1.0 / 16);
+}
+
+// Batch norm's sums cannot be kept exact, and rounding grows with the root of a sum's length.
+double rounding_growth(const Problem& problem) {
+  if (!is_any<BatchNorm, BatchNormGrad>(problem)) return 1;
+  return std::max(1.0, std::sqrt(static_cast<double>(problem.inputs[0].shape.pixels()) / 1024));
+}
+
+void require_room(const Device& device, const Problem& problem, const Problem& distinct) {
+  Index stored = 0;
+  Index in_float64 = 0;
+  for (const Types& types : {problem.inputs, problem.outputs}) {
+    for (const TensorType& type : types) stored += device.backend().layout->bytes(type);
+  }
+  for (const Types& types : {distinct.inputs, distinct.outputs}) {
+    for (const TensorType& type : types) in_float64 += type.shape.elements() * Index{sizeof(double)};
+  }
+  const auto require = [&](Index needed, Index free, std::string_view place) {
+    if (needed <= free) return;
+    throw OutOfMemory(fmt::format("checking {} needs {} on the {}, which has {} free. Try a smaller problem.",
+                                  to_string(problem), format_bytes(needed), place, format_bytes(free)));
+  };
+  require(stored, device.free_bytes(), device.backend().target.name);
+  // The host keeps the inputs, and reads back one tensor at a time. The reference works on copies.
+  require((device.kind() == DeviceKind::kGpu ? 2 : 3) * stored + 3 * in_float64, usable_host_bytes(), "host");
+}
+
+}  // namespace
+
+bool LargeCase::repeats(const TensorType& type) const {
+  const Index batch = problem_.inputs[0].shape.n;
+  return distinct_ < batch && type.shape.n == batch && (type.role == Role::kActivation || type.role == Role::kImage);
+}
+
+Problem LargeCase::distinct_part() const {
+  Problem part = problem_;
+  for (Types* types : {&part.inputs, &part.outputs}) {
+    for (TensorType& type : *types) {
+      if (repeats(type)) type.shape.n = distinct_;
+    }
+  }
+  if (is_any<ConvOp>(part)) {
+    const auto conv = std::make_shared<Shrunk<ConvOp>>(part.as<ConvOp>());
+    conv->spec.input.n = distinct_;
+    part.op = conv;
+  } else if (is_any<PoolOp>(part)) {
+    const auto pool = std::make_shared<Shrunk<PoolOp>>(part.as<PoolOp>());
+    pool->input.n = distinct_;
+    part.op = pool;
+  }
+  return part;
+}
+
+template <class Visit>
+void LargeCase::for_each_stored(const TensorType& type, const Array& values, Visit visit) const {
+  const Shape shape = type.shape;
+  const Shape padded = type.dtype == DType::kFloat32 ? layout_.padded(type) : shape;
+  for (Index n = 0; n < padded.n; ++n) {
+    const Index image = repeats(type) ? image_at_[n] : n;
+    for (Index c = 0; c < padded.c; ++c) {
+      const bool is_padding = n >= shape.n || c >= shape.c;
+      Index next = (image * shape.c + c) * shape.h * shape.w;
+      for (Index h = 0; h < shape.h; ++h) {
+        for (Index w = 0; w < shape.w; ++w) {
+          visit(Shape{n, c, h, w}, layout_.offset(type, n, c, h, w), is_padding ? 0 : values[next++]);
+        }
+      }
+    }
+  }
+}
+
+LargeCase::Bytes LargeCase::pack(const TensorType& type, const Array& values) const {
+  Bytes bytes(layout_.bytes(type));
+  with_element_type(type.dtype, [&]<class T>(T) {
+    for_each_stored(type, values, [&](const Shape&, Index offset, double value) {
+      const auto element = static_cast<T>(value);
+      std::memcpy(&bytes[offset * sizeof(T)], &element, sizeof(T));
+    });
+  });
+  return bytes;
+}
+
+LargeCase::LargeCase(Device& device, Problem problem)
+    : device_(device),
+      layout_(*device.backend().layout),
+      problem_(std::move(problem)),
+      distinct_(count_distinct(problem_)) {
+  const Problem part = distinct_part();
+  require_room(device, problem_, part);
+  std::mt19937 generator(1);
+  const Index batch = problem_.inputs[0].shape.n;
+  for (Index place = 0; distinct_ < batch && place < batch; ++place) image_at_.push_back(place % distinct_);
+  std::ranges::shuffle(image_at_, generator);
+
+  Arrays values;
+  for (const TensorType& type : problem_.inputs) {
+    values.push_back(draw_input(part, values.size(), generator));
+    packed_inputs_.push_back(pack(type, values.back()));
+    inputs_.push_back(device.allocate(layout_.bytes(type)));
+  }
+  for (const TensorType& type : problem_.outputs) outputs_.push_back(device.allocate(layout_.bytes(type)));
+
+  if (is_any<ConvWeightGrad, PooledConvWeightGrad>(problem_)) {
+    Array& dy = values[0];
+    for (Index index = 0; index < std::ssize(dy); ++index) {
+      const Index image = index / (std::ssize(dy) / distinct_);
+      dy[index] *= static_cast<double>(ceil_div(batch - image, distinct_));  // its copies
+    }
+  }
+  updated_inputs_ = values;
+  expected_outputs_ = reference(part, updated_inputs_);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    if (updated_inputs_[index] == values[index]) updated_inputs_[index] = Array();
+  }
+}
+
+Launch LargeCase::prepare(const Implementation& implementation) {
+  workspace_.reset();
+  workspace_ = poisoned_buffer(device_, implementation.workspace_bytes(problem_, device_.backend().target));
+  Call call{.problem = problem_, .workspace = workspace_.get()};
+  for (const Buffer& input : inputs_) call.inputs.push_back(input.get());
+  for (const Buffer& output : outputs_) call.outputs.push_back(output.get());
+  // This may run the kernel, so the tensors are filled after it.
+  Launch launch = device_.make_launch(implementation, std::move(call), "check");
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    device_.upload<std::uint8_t>(inputs_[index].get(), packed_inputs_[index]);
+  }
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    device_.upload<std::uint8_t>(outputs_[index].get(), Bytes(layout_.bytes(problem_.outputs[index]), 0xff));
+  }
+  return launch;
+}
+
+std::string LargeCase::difference(const TensorType& type, const Bytes& actual, const Array& expected,
+                                  double tolerance) const {
+  double largest = 0;
+  for (const double value : expected) largest = std::max(largest, std::abs(value));
+  const double allowed = type.dtype == DType::kFloat32 ? tolerance * largest : 0;
+  std::string first;
+  with_element_type(type.dtype, [&]<class T>(T) {
+    for_each_stored(type, expected, [&](const Shape& at, Index offset, double value) {
+      T element{};
+      std::memcpy(&element, &actual[offset * sizeof(T)], sizeof(T));
+      if (std::abs(element - value) <= allowed || !first.empty()) return;  // a NaN is within no distance
+      first = fmt::format("at ({}, {}, {}, {}){} is {:.7g}, not {:.7g}", at.n, at.c, at.h, at.w,
+                          at.n >= type.shape.n || at.c >= type.shape.c ? ", in the padding," : "",
+                          static_cast<double>(element), value);
+    });
+  });
+  return first;
+}
+
+std::string LargeCase::fault(const Implementation& implementation) const {
+  const double tolerance = tolerance_of(implementation) * rounding_growth(problem_);
+  const auto read = [&](const Buffer& buffer, const TensorType& type) {
+    return device_.download<std::uint8_t>(buffer.get(), layout_.bytes(type));
+  };
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    const TensorType& type = problem_.outputs[index];
+    const std::string fault = difference(type, read(outputs_[index], type), expected_outputs_[index], tolerance);
+    if (!fault.empty()) return fmt::format("output {} {}", index, fault);
+  }
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    const TensorType& type = problem_.inputs[index];
+    const Bytes actual = read(inputs_[index], type);
+    std::string fault;
+    if (!updated_inputs_[index].empty()) {
+      fault = difference(type, actual, updated_inputs_[index], tolerance);
+    } else if (actual != packed_inputs_[index]) {
+      fault = "was overwritten";
+    }
+    if (!fault.empty()) return fmt::format("input {} {}", index, fault);
+  }
+  return {};
+}
+
+}  // namespace engine
