@@ -42,5 +42,8 @@ Command sweep_command();
 Command measure_command();
 Command report_command();
 Command probe_command();
+Command bench_command();
+Command profile_command();
+Command profile_step_command();
 
 }  // namespace engine::cli

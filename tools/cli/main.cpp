@@ -80,6 +80,10 @@ int run(int argc, char** argv) {
       report_command(),
       probe_command(),
       measure_command(),
+      // The kernel lab.
+      bench_command(),
+      profile_command(),
+      profile_step_command(),
   };
   CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
   parser.set_version_flag("--version", "engine " ENGINE_VERSION);

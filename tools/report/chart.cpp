@@ -72,28 +72,32 @@ std::string draw_axes(const Chart& chart, const Scale& across, const Scale& up) 
                      escape(chart.y.label));
 }
 
-std::string draw_line(std::size_t style, bool dashed, const std::string& path) {
-  return fmt::format(R"(<path class="line{}" stroke="{}" d="{}"/>)", dashed ? " dashed" : "",
+std::string draw_line(const Series& series, std::size_t style, const std::string& path) {
+  if (series.marks == Series::Marks::kPoints) return {};
+  return fmt::format(R"(<path class="line{}" stroke="{}" d="{}"/>)", series.is_level ? " dashed" : "",
                      kColours.at(style % kColours.size()), path);
 }
 
-std::string draw_marker(std::size_t style, Point at) {
-  return fmt::format(R"(<path fill="{}" d="M{:.1f} {:.1f}{}"/>)", kColours.at(style % kColours.size()), at.x, at.y,
-                     kMarkers.at(style % kMarkers.size()));
+std::string draw_marker(const Series& series, std::size_t style, const Point& at) {
+  if (series.marks == Series::Marks::kLine) return {};
+  return fmt::format(R"(<path fill="{}" d="M{:.1f} {:.1f}{}"{})", kColours.at(style % kColours.size()), at.x, at.y,
+                     kMarkers.at(style % kMarkers.size()),
+                     at.label.empty() ? "/>" : fmt::format("><title>{}</title></path>", escape(at.label)));
 }
 
 std::string draw_series(const Series& series, std::size_t style, const Scale& across, const Scale& up) {
-  constexpr std::size_t kMostMarkers = 12;
-  const std::size_t stride = series.points.size() / kMostMarkers + 1;
+  constexpr std::size_t kMostMarkers = 12;  // on a line
+  const std::size_t stride = series.marks == Series::Marks::kPoints ? 1 : series.points.size() / kMostMarkers + 1;
   std::string path;
   std::string markers;
   for (std::size_t index = 0; index < series.points.size(); ++index) {
-    const Point at{across.place(series.points[index].x), up.place(series.points[index].y)};
+    const Point& point = series.points[index];
+    const Point at{across.place(point.x), up.place(point.y), point.label};
     path += series.is_level ? fmt::format("M{} {:.1f}H{}", kLeft, at.y, kRight)
                             : fmt::format("{}{:.1f} {:.1f}", index == 0 ? 'M' : 'L', at.x, at.y);
-    if (index % stride == 0) markers += draw_marker(style, at);
+    if (index % stride == 0) markers += draw_marker(series, style, at);
   }
-  return draw_line(style, series.is_level, path) + markers;
+  return draw_line(series, style, path) + markers;
 }
 
 }  // namespace
@@ -121,7 +125,7 @@ std::vector<double> choose_ticks(double lowest, double highest, bool logarithmic
 std::string to_html(Chart chart) {
   for (Series& series : chart.series) {
     std::erase_if(series.points,
-                  [&](Point point) { return !can_show(chart.x, point.x) || !can_show(chart.y, point.y); });
+                  [&](const Point& point) { return !can_show(chart.x, point.x) || !can_show(chart.y, point.y); });
   }
   std::erase_if(chart.series, [](const Series& series) { return series.points.empty(); });
   const std::string title = escape(chart.title);
@@ -136,9 +140,8 @@ std::string to_html(Chart chart) {
   for (std::size_t style = 0; style < chart.series.size(); ++style) {
     const Series& series = chart.series[style];
     picture += draw_series(series, style, across, up);
-    legend +=
-        fmt::format(R"(<li><svg viewBox="0 0 26 10">{}{}</svg>{}</li>)", draw_line(style, series.is_level, "M0 5h26"),
-                    draw_marker(style, {13, 5}), escape(series.name));
+    legend += fmt::format(R"(<li><svg viewBox="0 0 26 10">{}{}</svg>{}</li>)", draw_line(series, style, "M0 5h26"),
+                          draw_marker(series, style, {13, 5}), escape(series.name));
   }
   return fmt::format(
       "<figure><h3>{0}</h3><svg viewBox=\"0 0 480 280\" role=\"img\" aria-label=\"{0}\">{1}</svg>"

@@ -1,6 +1,7 @@
-// A line chart, drawn as inline SVG.
+// A chart of lines or points, drawn as inline SVG.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,12 +10,16 @@ namespace engine::report {
 struct Point {
   double x = 0;
   double y = 0;
+  std::string label;  // shown when the mouse is over its marker
 };
 
 struct Series {
+  enum class Marks : std::uint8_t { kLineAndPoints, kLine, kPoints };
+
   std::string name;
   std::vector<Point> points;
   bool is_level = false;  // a dashed line across the chart, at the height of its points
+  Marks marks = Marks::kLineAndPoints;
 };
 
 struct Axis {

@@ -31,4 +31,7 @@ inline std::string escape(std::string_view text) {
   return safe;
 }
 
+// A page up to its heading, with the styles that tables and charts need. "</html>" ends it.
+std::string open_page(std::string_view title);
+
 }  // namespace engine::report

@@ -13,7 +13,6 @@ constexpr std::string_view kHead = R"(<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Training on the CPU and the GPU</title>
 <style>
 body { font: 15px/1.4 system-ui, sans-serif; color: #1c1c1c; max-width: 64em; margin: 2em auto; padding: 0 1em; }
 h1 { font-size: 1.7em; margin-bottom: .2em; }
@@ -53,7 +52,6 @@ svg .y { text-anchor: end; dominant-baseline: middle; }
   th, td { padding: .25em .35em; }
 }
 </style>
-<h1>Training on the CPU and the GPU</h1>
 )";
 
 constexpr std::string_view kMethod = R"(<h2>Method</h2>
@@ -127,8 +125,12 @@ std::string describe(const results::Results& sweep) {
 
 }  // namespace
 
+std::string open_page(std::string_view title) {
+  return fmt::format("{0}<title>{1}</title>\n<h1>{1}</h1>\n", kHead, escape(title));
+}
+
 std::string to_html(const Machines& machines) {
-  std::string html(kHead);
+  std::string html = open_page("Training on the CPU and the GPU");
   for (const results::Results& sweep : machines) {
     if (sweep.finished) continue;
     html +=
