@@ -47,6 +47,18 @@ TEST_CASE("a kernel's share is of the roof that it would meet first") {
   check(10, 10, Precision::kFp32, monitor::Limit::kLaunches, 0.0005);
 }
 
+TEST_CASE("limits that were measured on busy cores come with a warning") {
+  CHECK(contains(to_text(bench::Roofs{.share_of_cores = 0.4}), "got only 40% of their cores' time"));
+  CHECK_FALSE(contains(to_text(bench::Roofs{.share_of_cores = 0.98}), "Warning"));
+  CHECK_FALSE(contains(to_text(bench::Roofs{}), "Warning"));
+}
+
+TEST_CASE("FLOPs are given in a unit that suits them") {
+  CHECK(bench::format_flops(360) == "360 FLOP");
+  CHECK(bench::format_flops(1'411'200) == "1.41 MFLOP");
+  CHECK(bench::format_flops(426'000'000'000) == "426 GFLOP");
+}
+
 TEST_CASE("a wrong kernel is named, is not timed, and is ranked below a right one") {
   const Implementation right{"relu", "right", right_relu};
   const Implementation idle{"relu", "idle", [](const Call&) {}};
@@ -98,7 +110,7 @@ TEST_CASE("a batch that is dealt from a few images is still checked to its last 
 }
 
 TEST_CASE_FIXTURE(Workplace, "bench gives rates that agree with its times and with the textbook's counts") {
-  CHECK(contains(run("bench GEMM --shape '48, 32, 16' --device cpu --threads 1 --trials 3 --json run.json"),
+  CHECK(contains(run("bench GEMM --shape '48 × 32, 16' --device cpu --threads 1 --trials 3 --json run.json"),
                  "cuDNN and cuBLAS are left out"));
   CHECK(number("/problems/0/flops") == 2 * 48 * 32 * 16);
   CHECK(text("/problems/0/kernels/0/outcome") == "\"right\"");
@@ -107,6 +119,7 @@ TEST_CASE_FIXTURE(Workplace, "bench gives rates that agree with its times and wi
   CHECK(number("/problems/0/kernels/0/flops_per_second") * seconds == doctest::Approx(number("/problems/0/flops")));
   CHECK(number("/problems/0/kernels/0/bytes_per_second") * seconds == doctest::Approx(number("/problems/0/bytes")));
   CHECK(number("/problems/0/kernels/0/share_of_limit") > 0);
+  CHECK(number("/limits/share_of_cores") > 0);
 }
 
 TEST_CASE_FIXTURE(Workplace, "bench checks every op of a net, and on the emulator gives counts and no times") {
@@ -139,6 +152,7 @@ TEST_CASE_FIXTURE(Workplace, "bench refuses what it cannot do, and names the fla
   for (const std::string shape : {"0x1x1", "4x", "4x-4x4", "big", "1e3x1x1"})
     refused("gemm --shape " + shape, "--shape");
   refused("gemm --shape 4x4", "MxNxK");
+  refused("matmul --shape 4x4x4", "not for matmul");
   refused("conv --shape 4x4x4", "NxCxHxW");
   refused("conv --shape 1x4x2x2 --window 5 --padding 0", "--shape");
   refused("conv --shape 1x4x8x8 --groups 3", "--groups");

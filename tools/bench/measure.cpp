@@ -1,5 +1,7 @@
 #include "tools/bench/measure.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -54,6 +56,8 @@ Measurement measure(Device& device, LargeCase& test, const Implementation& kerne
   } catch (const OutOfMemory& refusal) {
     return {&kernel, Outcome::kRefused, refusal.what()};
   } catch (const std::runtime_error& fault) {
+    // After a fault a GPU fails every call, and the kernels that follow must not take the blame.
+    if (device.kind() == DeviceKind::kGpu) throw std::runtime_error(fmt::format("{}: {}", kernel.name, fault.what()));
     return {&kernel, Outcome::kWrong, fault.what()};
   }
 }

@@ -49,7 +49,8 @@ struct Rules {
   std::function<bool()> should_stop = [] { return false; };
 };
 
-// Throws OutOfMemory. If it is told to stop, it leaves out the kernels that remain.
+// Throws OutOfMemory, and std::runtime_error if a kernel faults on a real GPU. If it is told to stop, it leaves out the
+// kernels that remain.
 Contest hold_contest(Device& device, const Problem& problem, const Candidates& kernels, const Rules& rules = {});
 
 // What the emulator's kernels are ranked by: global sectors, and passes over shared memory.

@@ -85,13 +85,23 @@ std::vector<Problem> plain_passes(const Shape& shape) {
           make_problem(Add{}, {x, x})};
 }
 
+[[noreturn]] void refuse_op(std::string_view op) {
+  throw BadInput(
+      fmt::format("--shape is for gemm, conv, conv_relu_pool, max_pool, avg_pool, batch_norm, relu and add, and for "
+                  "their gradients, and not for {}. Other ops take a net's shapes, with --net.",
+                  op));
+}
+
 // The problems among which `op` must be.
 std::vector<Problem> passes_for(std::string_view op, const std::vector<Index>& sizes, const Attributes& given) {
   const std::string_view family = op_family(op);
   const bool is_conv = family == "conv" || family == "conv_relu_pool" || family == "pooled_conv";
   const bool is_pool = family == "max_pool" || family == "avg_pool";
-  if (!is_conv && (given.channels || given.groups))
+  const bool is_plain = family == "batch_norm" || family == "relu" || family == "add";
+  if (!is_conv && !is_pool && !is_plain && family != "linear") refuse_op(op);
+  if (!is_conv && (given.channels || given.groups)) {
     throw BadInput(fmt::format("{} takes no --channels or --groups.", op));
+  }
   if (!is_conv && !is_pool && given != Attributes{}) {
     throw BadInput(fmt::format("{} takes no --window, --stride or --padding.", op));
   }
@@ -104,7 +114,7 @@ std::vector<Problem> passes_for(std::string_view op, const std::vector<Index>& s
   const int side = given.window.value_or(is_conv ? 3 : 2);
   require_countable({shape.n, shape.c, shape.h + side, shape.w + side, side, side});
   if (is_pool) return pool_passes(shape, {side, given.stride.value_or(side), given.padding.value_or(0)});
-  if (!is_conv) return plain_passes(shape);
+  if (is_plain) return plain_passes(shape);
   return conv_passes({.input = shape,
                       .channels = given.channels.value_or(shape.c),
                       .window = {side, given.stride.value_or(1), given.padding.value_or(side / 2)},
@@ -155,10 +165,7 @@ Problem problem_of_shape(std::string_view op, const std::vector<Index>& sizes, c
   } catch (const std::invalid_argument& rule) {
     throw BadInput(fmt::format("--shape: {}.", rule.what()));
   }
-  throw BadInput(
-      fmt::format("--shape is for gemm, conv, conv_relu_pool, max_pool, avg_pool, batch_norm, relu and add, and for "
-                  "their gradients. For {}, take a net's shapes with --net.",
-                  op));
+  refuse_op(op);
 }
 
 std::vector<LayerProblem> problems_in_net(RunSpec spec, const Selector& selector, const std::vector<std::string>& ops,

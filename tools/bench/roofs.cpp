@@ -3,31 +3,58 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
+#include <ctime>
 
 #include "tools/probe/limits.hpp"
 
 namespace engine::bench {
+namespace {
 
-std::optional<Roofs> measure_roofs(Device& device) {
-  if (device.kind() == DeviceKind::kEmulator) return std::nullopt;
-  constexpr Index kBeyondTheCache = Index{256} << 20;
-  Prober prober(device, {.trials = 5, .seconds_each = 0.005});
-  Roofs roofs;
+constexpr Index kBeyondTheCache = Index{256} << 20;
+constexpr double kLeastQuietShare = 0.75;
+
+// A trial must be far longer than a scheduler's time slice, or on a busy machine one wait is all that it measures.
+void measure_arithmetic(Device& device, Roofs& roofs) {
+  Prober prober(device, {.trials = 3, .seconds_each = 0.05});
+  const auto start = std::chrono::steady_clock::now();
+  const std::clock_t used_before = std::clock();
   for (const ArithmeticProbe& probe : prober.kernels().arithmetic) {
     if (probe.precision == "fp32") roofs.fp32_flops_per_second = prober.flops_per_second(probe).best;
     if (probe.precision == "tf32") roofs.tf32_flops_per_second = prober.flops_per_second(probe).best;
   }
+  if (device.kind() != DeviceKind::kCpu) return;
+  const double used = static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC;
+  const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
+  roofs.share_of_cores = used / passed.count() / device.backend().target.processors;
+}
+
+}  // namespace
+
+std::optional<Roofs> measure_roofs(Device& device) {
+  if (device.kind() == DeviceKind::kEmulator) return std::nullopt;
+  Roofs roofs;
+  measure_arithmetic(device, roofs);
+  Prober prober(device, {.trials = 5, .seconds_each = 0.005});
   const Index bytes = std::min(kBeyondTheCache, device.free_bytes() / 2);
   roofs.bytes_per_second = std::max(prober.read_bandwidth(bytes).best, prober.copy_bandwidth(bytes).best);
   roofs.launch_seconds = prober.launch_latency(Launching::kRecorded).best;
   return roofs;
 }
 
-std::string to_string(const Roofs& roofs) {
+std::string to_text(const Roofs& roofs) {
   const std::optional<double> tf32 = roofs.tf32_flops_per_second;
-  return fmt::format("{:.0f} GFLOP/s in fp32{}; {:.1f} GB/s; {:.2f} us a launch", roofs.fp32_flops_per_second / 1e9,
-                     tf32 ? fmt::format(" and {:.0f} in tf32", *tf32 / 1e9) : "", roofs.bytes_per_second / 1e9,
-                     roofs.launch_seconds * 1e6);
+  std::string text =
+      fmt::format("Limits  {:.0f} GFLOP/s in fp32{}; {:.1f} GB/s; {:.2f} us a launch\n",
+                  roofs.fp32_flops_per_second / 1e9, tf32 ? fmt::format(" and {:.0f} in tf32", *tf32 / 1e9) : "",
+                  roofs.bytes_per_second / 1e9, roofs.launch_seconds * 1e6);
+  if (const double share = roofs.share_of_cores.value_or(1); share < kLeastQuietShare) {
+    text += fmt::format(
+        "Warning the threads got only {:.0f}% of their cores' time, so the times and the limits are unreliable.\n"
+        "        Stop other programs, or lower --threads.\n",
+        100 * share);
+  }
+  return text;
 }
 
 Pace pace_of(Index flops, Index bytes, double seconds, Precision precision, const Roofs& roofs) {

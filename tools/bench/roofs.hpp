@@ -12,12 +12,14 @@ struct Roofs {
   std::optional<double> tf32_flops_per_second;
   double bytes_per_second = 0;  // of main memory
   double launch_seconds = 0;
+  std::optional<double> share_of_cores;  // on the CPU: what its threads got of their cores' time, where 1 is all
 };
 
-// It takes about a second. Empty for the emulator. Throws OutOfMemory.
+// It takes a second or two. Empty for the emulator. Throws OutOfMemory.
 std::optional<Roofs> measure_roofs(Device& device);
 
-std::string to_string(const Roofs& roofs);
+// A line for a terminal and, if other programs had the cores, a warning under it.
+std::string to_text(const Roofs& roofs);
 
 // A timed kernel beside the roofs, by its op's textbook counts.
 struct Pace {

@@ -12,6 +12,8 @@ namespace {
 
 using report::format_number;
 
+constexpr int kRungColumn = 1;
+
 std::string name_of(const Measurement& entry) {
   const Implementation& kernel = *entry.implementation;
   return fmt::format("{}{}{}", kernel.name, kernel.precision == Precision::kTf32 ? " (tf32)" : "",
@@ -40,6 +42,14 @@ Cells row_of(const Measurement& entry, const Problem& problem, const std::option
 }
 
 }  // namespace
+
+std::string format_flops(Index flops) {
+  for (const auto& [unit, prefix] : {std::pair(1e9, 'G'), std::pair(1e6, 'M'), std::pair(1e3, 'k')}) {
+    const double amount = static_cast<double>(flops) / unit;
+    if (amount >= 1) return fmt::format("{} {}FLOP", format_number(amount), prefix);
+  }
+  return fmt::format("{} FLOP", flops);
+}
 
 void add_pace_headings(Cells& row) { row.insert(row.end(), {"GFLOP/s", "GB/s", "Of limit", "Bound by"}); }
 
@@ -71,7 +81,12 @@ std::string to_table(const Contest& contest, const std::optional<Roofs>& roofs) 
 
   std::vector<Cells> rows{headings};
   for (const Measurement& entry : contest.ranking) rows.push_back(row_of(entry, contest.problem, roofs));
-  return engine::to_table(rows, is_counted ? "lrrrrrrr" : is_timed ? "lrrrrrrl" : "lr");
+  std::string sides = is_counted ? "lrrrrrrr" : is_timed ? "lrrrrrrl" : "lr";
+  if (std::all_of(rows.begin() + 1, rows.end(), [](const Cells& row) { return row[kRungColumn].empty(); })) {
+    for (Cells& row : rows) row.erase(row.begin() + kRungColumn);
+    sides.erase(kRungColumn, 1);
+  }
+  return engine::to_table(rows, sides);
 }
 
 std::string to_table(std::vector<LineCounts> lines, std::size_t most) {

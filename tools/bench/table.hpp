@@ -14,6 +14,9 @@ std::string to_table(const Contest& contest, const std::optional<Roofs>& roofs =
 // The lines with the most transactions first, and at most `most` of them.
 std::string to_table(std::vector<LineCounts> lines, std::size_t most);
 
+// "360 FLOP", "1.41 MFLOP", "427 GFLOP".
+std::string format_flops(Index flops);
+
 // Each adds its columns to a row.
 void add_pace_headings(Cells& row);
 void add_pace(Cells& row, const Pace& pace);

@@ -7,12 +7,9 @@
 #include "tools/bench/problems.hpp"
 #include "tools/bench/table.hpp"
 #include "tools/profile/views.hpp"
-#include "tools/report/tables.hpp"
 
 namespace engine::profile {
 namespace {
-
-using report::format_number;
 
 constexpr std::size_t kLinesShown = 15;
 
@@ -75,15 +72,15 @@ std::string to_text(const Profile& profile, const std::string& layer) {
   std::string text =
       fmt::format("\nBy kernel{0}\n{1}\nBy op{0}\n{2}", label, by_kernel(profile, rows, whole), by_op(rows, whole));
   if (whole.counts) text += fmt::format("\nBy source line{}\n{}", label, by_line(rows));
-  text += fmt::format("\nStep    {} kernels; {} GFLOP; {} of memory traffic, at the least\n", profile.kernels.size(),
-                      format_number(static_cast<double>(whole.flops) / 1e9), format_bytes(whole.bytes));
+  text += fmt::format("\nStep    {} kernels; {}; {} of memory traffic, at the least\n", profile.kernels.size(),
+                      bench::format_flops(whole.flops), format_bytes(whole.bytes));
   if (const std::optional<bench::Timing>& step = profile.step) {
     text += fmt::format("Time    the kernels add up to {:.3f} ms, which is {:.1f}% of a real step's {:.3f} ms\n",
                         1000 * cost_of(whole), 100 * cost_of(whole) / step->median, 1000 * step->median);
     text += fmt::format("        Medians of {}; the real steps took {:.3f} to {:.3f} ms\n", step->trials,
                         1000 * step->fastest, 1000 * step->slowest);
   }
-  if (profile.roofs) text += fmt::format("Limits  {}\n", to_string(*profile.roofs));
+  if (profile.roofs) text += bench::to_text(*profile.roofs);
   return fmt::format("{}\n{}\n", text, whole.counts ? bench::kCountsNote : bench::kPaceNote);
 }
 

@@ -13,7 +13,6 @@
 #include "tools/cli/signals.hpp"
 #include "tools/cli/study_choice.hpp"
 #include "tools/cli/values.hpp"
-#include "tools/report/tables.hpp"
 
 namespace engine::cli {
 namespace {
@@ -25,6 +24,9 @@ constexpr std::size_t kLinesShown = 8;
 std::vector<Index> parse_shape(std::string text) {
   std::ranges::replace_if(text, [](char letter) { return letter == 'X' || letter == ','; }, 'x');
   std::erase(text, ' ');
+  constexpr std::string_view kTimes = "×";  // as it is pasted from a slide
+  for (std::size_t at = text.find(kTimes); at != text.npos; at = text.find(kTimes))
+    text.replace(at, kTimes.size(), "x");
   std::vector<Index> sizes;
   std::istringstream stream(text + 'x');
   try {
@@ -170,8 +172,7 @@ void print_heading(const bench::LayerProblem& entry) {
   constexpr std::size_t kLayersNamed = 3;
   const auto& [problem, layers] = entry;
   const std::size_t named = std::min(layers.size(), kLayersNamed);
-  say("\n{}\n{} GFLOP; {}{}{}{}", bench::describe(problem),
-      report::format_number(static_cast<double>(problem.op->flops(problem.inputs)) / 1e9),
+  say("\n{}\n{}; {}{}{}{}", bench::describe(problem), bench::format_flops(problem.op->flops(problem.inputs)),
       format_bytes(problem.op->bytes(problem.inputs)), layers.empty() ? "" : "; in ",
       fmt::to_string(fmt::join(std::span(layers).first(named), ", ")),
       layers.size() > named ? fmt::format(" and {} more", layers.size() - named) : "");
@@ -195,7 +196,7 @@ void run_bench(BenchChoice choice) {
   const std::vector<bench::LayerProblem> problems = list_problems(choice, selector);
   check_names(choice, problems, selector);
   const std::optional<bench::Roofs> roofs = bench::measure_roofs(*device);
-  if (roofs) say("Limits  {}", to_string(*roofs));
+  if (roofs) write_out(to_text(*roofs));
 
   const bench::Rules rules{selector.precision(), choice.setup.device.counts, choice.trials,
                            [] { return stop_signal() != 0; }};
