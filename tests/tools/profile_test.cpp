@@ -1,4 +1,5 @@
 #include <array>
+#include <csignal>
 
 #include "tests/support/program.hpp"
 #include "tools/profile/views.hpp"
@@ -80,6 +81,17 @@ TEST_CASE_FIXTURE(Workplace, "on the emulator, profile gives modelled counts by 
   const std::string total = text("/modelled/transactions");
   CHECK(contains(squeezed(run(flags + "--compare run.json")), "All kernels " + total + " " + total + " +0 1.00x"));
   check_fails(kProfile + std::string("--device cpu --compare run.json"), 2, "cannot be compared");
+}
+
+TEST_CASE_FIXTURE(Workplace, "a count that is interrupted prints what it has, and saves nothing") {
+  Process process(folder, "profile --net ResNet18 --data tiny --device emu --threads 1 --json run.json");
+  process.wait_for_output("may take minutes");
+  process.send(SIGINT);
+  const Outcome outcome = process.finish();
+  CHECK(outcome.code == 128 + SIGINT);
+  CHECK(contains(outcome.out, "By kernel (modelled)"));
+  CHECK(contains(outcome.out, "Part of a step is neither saved nor compared"));
+  CHECK_FALSE(exists("run.json"));
 }
 
 TEST_CASE_FIXTURE(Workplace, "two saved profiles are compared by layer and pass, however each was fused") {

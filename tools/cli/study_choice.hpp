@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "tools/bench/table.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/setup.hpp"
 
@@ -24,6 +25,12 @@ inline Index batch_to_study(const SetupChoice& choice) {
   }
   say("Batch   {} images, as the emulator is slow. --batch-size changes that", kEmulatedBatch);
   return kEmulatedBatch;
+}
+
+// The emulator prints nothing while it counts, so it says first if that will be long.
+inline void warn_if_long_to_count(Index flops) {
+  constexpr Index kLongToCount = 1'000'000'000;
+  if (flops > kLongToCount) say("Note    counting {} on the emulator may take minutes", bench::format_flops(flops));
 }
 
 }  // namespace engine::cli

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "tools/bench/table.hpp"
 #include "tools/profile/views.hpp"
 #include "tools/report/chart.hpp"
 #include "tools/report/markup.hpp"
@@ -16,6 +15,11 @@ using report::Series;
 
 // With two roofs and the other ops, that uses every colour once.
 constexpr std::size_t kOpsNamed = 4;
+
+constexpr const char* kCaption =
+    "Each mark is a kernel: point at it for its layer. Under the slope, memory bandwidth is the limit, and under the "
+    "level, arithmetic. Kernels that only copy are left out. FLOPs and bytes are the op's textbook counts, so a kernel "
+    "that skips work or reads from the cache can lie above the line.";
 
 double intensity_of(const KernelRow& row) { return static_cast<double>(row.flops) / static_cast<double>(row.bytes); }
 
@@ -73,17 +77,15 @@ std::string to_roofline(const Profile& profile) {
                       .x = {"FLOPs for each byte", true},
                       .y = {"GFLOP/s", true},
                       .series = kernels,
-                      .caption = fmt::format(
-                          "Each mark is a kernel: point at it for its layer. Under the slope, memory bandwidth is the "
-                          "limit, and under the level, arithmetic. Kernels that only copy are left out. {}",
-                          bench::kPaceNote)};
+                      .caption = kCaption};
   if (const std::optional<bench::Roofs>& roofs = profile.roofs) {
     chart.series.push_back(plot_roof("fp32", roofs->fp32_flops_per_second, roofs->bytes_per_second, kernels));
     if (const std::optional<double> tf32 = roofs->tf32_flops_per_second) {
       chart.series.push_back(plot_roof("tf32", *tf32, roofs->bytes_per_second, kernels));
     }
   }
-  return report::open_page("Roofline of one training step") + to_html(chart) + "</html>\n";
+  return fmt::format("{}<div style=\"max-width: 44em\">{}</div></html>\n",
+                     report::open_page("Roofline of one training step"), to_html(chart));
 }
 
 }  // namespace engine::profile

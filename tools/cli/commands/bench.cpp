@@ -209,6 +209,7 @@ void run_bench(BenchChoice choice) {
     });
     if (kernels.empty() || rules.should_stop()) continue;
     print_heading(each);
+    if (emulates) warn_if_long_to_count(each.problem.op->flops(each.problem.inputs));
     const bench::Contest contest = bench::hold_contest(*device, each.problem, kernels, rules);
     write_out(to_table(contest, roofs));
     if (choice.lines) print_lines(contest);

@@ -119,6 +119,12 @@ void check_layer(const std::string& layer, const RunPlan& plan) {
       fmt::format("--layer {}: {} has no such layer. It has {}.", layer, plan.spec.net.name, fmt::join(layers, ", ")));
 }
 
+Index flops_of(const Graph& graph) {
+  Index flops = 0;
+  for (const Node& node : graph.nodes) flops += node.op->flops(graph.types(node.inputs));
+  return flops;
+}
+
 void run_own_profiler(ProfileChoice choice) {
   const bool emulates = choice.setup.device.kind == DeviceKind::kEmulator;
   std::optional<profile::Profile> earlier;
@@ -130,6 +136,8 @@ void run_own_profiler(ProfileChoice choice) {
   const std::unique_ptr<DataSet> data = open_data_set(choice.setup.data);
   const Setup setup = set_up(choice.setup, make_spec(choice, *data), *data);
   check_layer(choice.layer, setup.plan);
+  const Graph& graph = setup.plan.steps.at(0).schedule.graph;
+  if (emulates) warn_if_long_to_count(flops_of(graph));
   Device& device = *setup.device;
   profile::Profile result;
   {
@@ -144,9 +152,11 @@ void run_own_profiler(ProfileChoice choice) {
                              device.description(), to_string(setup.precision), spec.fuse ? "" : "; not fused");
 
   write_out(to_text(result, choice.layer));
+  if (result.kernels.size() < graph.nodes.size()) {
+    return say("Stopped by signal {}, after {} of the step's {} kernels. Part of a step is neither saved nor compared",
+               stop_signal(), result.kernels.size(), graph.nodes.size());
+  }
   if (should_stop()) say("Stopped by signal {}", stop_signal());
-  // Part of a step must not be saved or compared as if it were the whole.
-  if (result.kernels.size() < setup.plan.steps[0].schedule.implementations.size()) return;
   if (earlier) write_out(compare(*earlier, result));
   if (choice.setup.json) write_profile(*choice.setup.json, result, spec, device, setup.precision);
   if (choice.timeline) {
