@@ -75,7 +75,12 @@ TEST_CASE_FIXTURE(Workplace, "on the emulator, profile gives modelled counts by 
   for (const Json& kernel : kernels) {
     CHECK(kernel["ms"].is_null());
     CHECK(sum_of(kernel["modelled_lines"], "/global_sectors") == kernel["modelled"]["global_sectors"]);
-    for (const Json& line : kernel["modelled_lines"]) CHECK(line["line"] > 0);
+    for (const Json& line : kernel["modelled_lines"]) {
+      const std::string file = line["file"];
+      INFO(file);
+      CHECK((file.starts_with("kernels/") || file.starts_with("core/")));
+      CHECK(line["line"] > 0);
+    }
   }
 
   const std::string total = text("/modelled/transactions");

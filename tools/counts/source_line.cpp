@@ -23,7 +23,8 @@ bool is_plumbing(std::string_view file) {
 // addr2line prints FILE:LINE, or ??:0, and sometimes a remark after it.
 SourceLine parse_line(const std::string& text) {
   const std::size_t colon = text.rfind(':');
-  const std::size_t top = text.rfind("/kernels/", colon);
+  std::size_t top = text.rfind("/kernels/", colon);
+  if (top == std::string::npos) top = text.rfind("/core/", colon);  // formulas that the CPU's kernels share
   const std::size_t start = top == std::string::npos ? 0 : top + 1;
   return {text.substr(start, colon - start), static_cast<int>(std::strtol(text.c_str() + colon + 1, nullptr, 10))};
 }
