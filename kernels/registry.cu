@@ -17,7 +17,8 @@ const Registry& registry() {
     register_any_groups(list);
     register_conv_relu_pool(list);
     register_pooled_conv_weight_grad(list);
-    register_batch_norm(list);
+    register_norm_many_blocks(list);
+    register_batch_norm_eval(list);
     register_batch_norm_grad(list);
     register_avg_pool(list);
     register_channel_scale(list);
@@ -29,6 +30,20 @@ const Registry& registry() {
     register_cross_entropy(list);
     register_tally(list);
     register_sgd(list);
+    // The ladders' lower rungs, which run only when --kernels names them.
+    register_gemm_naive(list);
+    register_gemm_coalesced(list);
+    register_gemm_shared_tiles(list);
+    register_gemm_register_patches(list);
+    register_conv_naive(list);
+    register_conv_coalesced(list);
+    register_conv_shared_tiles(list);
+    register_conv_register_patches(list);
+    register_norm_serial(list);
+    register_norm_shared_tree(list);
+    register_norm_warp_shuffles(list);
+    register_fusion_three_kernels(list);
+    register_fusion_relu_in_pool(list);
     return list;
   }();
   return all;

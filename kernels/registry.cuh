@@ -18,7 +18,8 @@ void register_conv_weight_grad(Registry& registry);
 void register_conv_relu_pool(Registry& registry);
 void register_pooled_conv_weight_grad(Registry& registry);
 void register_any_groups(Registry& registry);
-void register_batch_norm(Registry& registry);
+void register_norm_many_blocks(Registry& registry);
+void register_batch_norm_eval(Registry& registry);
 void register_batch_norm_grad(Registry& registry);
 void register_avg_pool(Registry& registry);
 void register_channel_scale(Registry& registry);
@@ -30,5 +31,19 @@ void register_flatten(Registry& registry);
 void register_cross_entropy(Registry& registry);
 void register_tally(Registry& registry);
 void register_sgd(Registry& registry);
+
+void register_gemm_naive(Registry& registry);
+void register_gemm_coalesced(Registry& registry);
+void register_gemm_shared_tiles(Registry& registry);
+void register_gemm_register_patches(Registry& registry);
+void register_conv_naive(Registry& registry);
+void register_conv_coalesced(Registry& registry);
+void register_conv_shared_tiles(Registry& registry);
+void register_conv_register_patches(Registry& registry);
+void register_norm_serial(Registry& registry);
+void register_norm_shared_tree(Registry& registry);
+void register_norm_warp_shuffles(Registry& registry);
+void register_fusion_three_kernels(Registry& registry);
+void register_fusion_relu_in_pool(Registry& registry);
 
 }  // namespace engine::ENGINE_KERNELS

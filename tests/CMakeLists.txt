@@ -27,6 +27,7 @@ function(engine_test folder)
 endfunction()
 
 engine_test(core engine_cpu engine_kernels engine_nets)
+set_source_files_properties(core/test_ladders.cpp PROPERTIES COMPILE_DEFINITIONS ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
 engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
             SUITES cpu emu races layers gpu gpu_libraries)
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "core/error.hpp"
@@ -13,6 +14,12 @@ namespace {
 
 // A layer is named after the op that holds its parameters. The ReLU or pooling after it only borrows the name.
 bool is_main_op(const Node& node) { return node.op_if<ConvOp>() || op_family(node.op->name()) == "batch_norm"; }
+
+// The lower rungs of a ladder, such as 1_naive, are there to be read. Timing them would take long, and making room for
+// their workspaces would enlarge every plan.
+bool runs_only_when_named(const Implementation& implementation) {
+  return std::isdigit(static_cast<unsigned char>(implementation.name.front())) != 0;
+}
 
 }  // namespace
 
@@ -65,7 +72,16 @@ std::string Selector::list_names(std::string_view op) const {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
+bool Selector::is_for_other_passes(const KernelOverride& rule, std::string_view op) const {
+  const bool names_this_pass = rule.subject == op && op != op_family(op);
+  if (names_this_pass || is_policy(rule.name) || !has_kernel(op, rule.name)) return false;
+  return std::ranges::none_of(entries_, [&](const Entry& entry) {
+    return entry.implementation->op == op && entry.implementation->name == rule.name;
+  });
+}
+
 bool Selector::covers(const KernelOverride& rule, const Node& node) const {
+  if (is_for_other_passes(rule, node.op->name())) return false;
   if (rule.names_op(node.op->name())) return true;
   if (!rule.names_layer(node.layer) || !is_main_op(node)) return false;
   // A block mixes kinds of layer, and a convolution's kernel is not meant for its batch norms.
@@ -89,8 +105,8 @@ std::string_view Selector::wish(const Node& node) const {
 Candidates Selector::find(const Problem& problem, std::string_view wanted, std::string& refusals) const {
   Candidates found;
   for (const auto [candidate, in_library] : entries_) {
-    const bool suits = wanted == kFastestKernels || wanted == candidate->name ||
-                       wanted == (in_library ? kLibraryKernels : kOwnKernels);
+    const bool in_policy = wanted == kFastestKernels || wanted == (in_library ? kLibraryKernels : kOwnKernels);
+    const bool suits = wanted == candidate->name || (in_policy && !runs_only_when_named(*candidate));
     if (!suits || candidate->op != problem.op->name()) continue;
     // One name may stand for a tf32 kernel and then an fp32 one.
     if (std::ranges::find(found, candidate->name, &Implementation::name) != found.end()) continue;

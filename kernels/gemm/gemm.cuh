@@ -3,10 +3,10 @@
 // A Pass describes the product: `refusal(problem)`, `extents(problem)`, and `a(call)`, `b(call)` and `epilogue(call)`.
 #pragma once
 
+#include "kernels/gemm/5_register_tiled.cuh"
+#include "kernels/gemm/6_tensor_core.cuh"
 #include "kernels/gemm/add_splits.cuh"
-#include "kernels/gemm/register_tiled.cuh"
 #include "kernels/gemm/schedule.cuh"
-#include "kernels/gemm/tensor_core.cuh"
 
 namespace engine::ENGINE_KERNELS {
 

@@ -4,8 +4,8 @@
 // Either way a thread reads a patch with four 16-byte loads, and transposing it in registers costs nothing.
 //
 // Shared memory serves 16-byte accesses eight lanes at a time, at full speed if their slots differ modulo 8.
-// Counting lines and depth in quads, eight lanes may want eight lines at one depth (register_tiled.cuh), or all four
-// depths of two lines that are 1 or 4 apart (tensor_core.cuh). The XORs below keep each of those cases apart.
+// Counting lines and depth in quads, eight lanes may want eight lines at one depth (5_register_tiled.cuh), or all four
+// depths of two lines that are 1 or 4 apart (6_tensor_core.cuh). The XORs below keep each of those cases apart.
 #pragma once
 
 #include "kernels/gemm/matrix.cuh"

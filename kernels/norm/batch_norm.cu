@@ -1,39 +1,12 @@
 // Batch norm, with the residual add and the ReLU that follow it. Training reads x twice; evaluation, once.
+// The first reading, which sums each channel, is in the numbered files.
 #include "core/ops/batch_norm.hpp"
-#include "kernels/norm/channel_sums.cuh"
+#include "kernels/norm/moments.cuh"
 #include "kernels/norm/normaliser.cuh"
 #include "kernels/registry.cuh"
 
 namespace engine::ENGINE_KERNELS {
 namespace {
-
-// E[x^2] - E[x]^2 loses its digits when the mean is large beside the deviation. The variance of x - pivot is the same,
-// and loses none if the pivot is near the mean. The mean of a few pixels from all over the batch is near enough.
-template <class T>
-__device__ __forceinline__ Quad<float> pivot_of(const T* x, const PixelRows& rows) {
-  constexpr int kSamples = 8;
-  const int spacing = (rows.pixels - 1) / (kSamples - 1);
-  Quad<float> sum = {};
-#pragma unroll
-  for (int sample = 0; sample < kSamples; ++sample) sum = sum + load(x + rows.offset(sample * spacing, band_channel()));
-  return sum * four_of(1.0F / kSamples);
-}
-
-// Each thread sums x - pivot and its square, for four channels of a share of the pixels.
-// Limit: memory bandwidth.
-template <class T>
-__global__ void sum_moments(const T* __restrict__ x, const ChannelSums moments) {
-  Quad<float> sums[2] = {};
-  if (band_channel() < moments.rows.pitch) {
-    const Quad<float> pivot = pivot_of(x, moments.rows);
-    moments.rows.for_each_turn([&](Index offset) {
-      const Quad<float> shifted = load(x + offset) - pivot;
-      sums[0] = sums[0] + shifted;
-      sums[1] = multiply_add(shifted, shifted, sums[1]);
-    });
-  }
-  moments.store_share(sums);
-}
 
 // Each block turns one band's moments into its statistics, and moves the running ones.
 // Limit: the launch itself.
@@ -41,7 +14,7 @@ template <class T>
 __global__ void finish_statistics(const T* x, const ChannelSums moments, float* means, float* inverse_deviations,
                                   float* running_means, float* running_variances) {
   moments.add_shares([&](Quad<float> sum, Quad<float> sum_of_squares) {
-    const Quad<float> pivot = pivot_of(x, moments.rows);
+    const Quad<float> pivot = pivot_of(x, moments.rows, band_channel());
     const auto count = static_cast<float>(moments.rows.pixels);
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
@@ -87,26 +60,19 @@ void launch_normalise(const Call& call, const float* mean, const float* spread) 
 }
 
 template <class T>
-void launch_training(const Call& call) {
-  const ChannelSums moments(call.problem, *call.target, call.workspace);
-  launch(call, sum_moments<T>, moments.share_grid(), call.input<T>(0), moments);
-  launch(call, finish_statistics<T>, moments.total_grid(), call.input<T>(0), moments, call.output(1), call.output(2),
-         call.updated(3), call.updated(4));
-  launch_normalise<T, true>(call, call.output(1), call.output(2));
-}
-
-template <class T>
 void launch_evaluation(const Call& call) {
   launch_normalise<T, false>(call, call.input(3), call.input(4));
 }
 
 }  // namespace
 
-void register_batch_norm(Registry& registry) {
-  registry.push_back({.op = "batch_norm",
-                      .name = "shifted_sums",
-                      .launch = launch_training<float>,
-                      .workspace_bytes = ChannelSums::workspace_bytes});
+void launch_finish_and_normalise(const Call& call, const ChannelSums& moments) {
+  launch(call, finish_statistics<float>, moments.total_grid(), call.input(0), moments, call.output(1), call.output(2),
+         call.updated(3), call.updated(4));
+  launch_normalise<float, true>(call, call.output(1), call.output(2));
+}
+
+void register_batch_norm_eval(Registry& registry) {
   registry.push_back({.op = "batch_norm_eval", .name = "vectorized", .launch = launch_evaluation<float>});
 }
 

@@ -131,12 +131,17 @@ TEST_CASE_FIXTURE(Choices, "fusion leaves alone a node whose kernel was named") 
 
 TEST_CASE_FIXTURE(Choices, "a named kernel runs, or the plan fails and says why") {
   check_refused("conv=picky", "picky: too odd");
-  check_refused("conv=other", "other cannot run conv_weight_grad");
+  check_refused("conv_weight_grad=other", "other cannot run conv_weight_grad");
   check_refused("conv=quick", "Choose from cudnn, fastest, other, own, picky, usual.");
   check_refused("relu=cudnn", "cudnn cannot run relu");
   check_refused("batch_norm=cudnn", "nothing in this run would use that kernel");
   check_refused("conv9=own", "The layers: conv1, conv2, fc1, fc2, fc3.");
   for (const char* spec : {"mine", "own,", "=own", "conv="}) check_refused(spec, "is none of");
+}
+
+TEST_CASE_FIXTURE(Choices, "a kernel for some of an op's passes leaves the others as they were") {
+  CHECK(kernels(plan("naive", "conv=other"), "conv") == Names{"other", "usual"});
+  CHECK(kernels(plan("naive", "cudnn,conv2=other"), "conv", "conv2") == Names{"other", "cudnn"});
 }
 
 TEST_CASE_FIXTURE(Choices, "fastest times each problem once, within the plan's memory, and remembers") {

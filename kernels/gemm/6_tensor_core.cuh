@@ -1,4 +1,4 @@
-// The tf32 matrix product, for sm_80 and later.
+// GEMM and convolution, rung 6: tensor cores. Training uses this one in tf32, on sm_80 and later.
 //
 // Each block computes a tile of the output, and each warp up to 64x64 of it with mma instructions, which multiply
 // 16x8 by 8x8 at a stroke. Two slices are always on their way into shared memory, without passing through registers.

@@ -1,5 +1,8 @@
-// Convolution, bias, ReLU and pooling in one kernel. The four rows of a thread's patch are one pooling window,
-// so the thread pools in its registers, and writes 5 bytes where the convolution alone would write 16.
+// Fusion, rung 3: convolution, bias, ReLU and pooling in one kernel. Training uses this one.
+//
+// The product visits pixels window by window, so the four rows of a thread's patch are one pooling window. The thread
+// pools in its registers, and writes 5 bytes where the convolution alone would write 16.
+// Limit: the convolution's own main loop. Rung 4 is this epilogue behind that of gemm/6_tensor_core.cuh.
 #include "core/ops/pool.hpp"
 #include "kernels/conv/forward.cuh"
 #include "kernels/conv/store_pixels.cuh"

@@ -1,9 +1,9 @@
-// The fp32 matrix product, for every card.
+// GEMM and convolution, rung 5: vector loads, with double buffering. Training uses this one in fp32, on every card.
 //
-// Each block computes a tile of the output, and each thread up to 8x8 of it in registers, so a value read from shared
-// memory feeds up to eight multiply-adds. While one slice is multiplied, the next is on its way into registers.
+// Each block computes a tile of the output, and each thread up to 8x8 of it in registers. Every load moves four values.
+// While one slice is multiplied out of shared memory, the next is on its way into a second buffer, in registers.
 // Limit: the rate at which multiply-adds issue, and shared-memory bandwidth in the narrow tiles.
-// tensor_core.cuh lifts the first.
+// 6_tensor_core.cuh lifts the first.
 #pragma once
 
 #include "core/device/implementation.hpp"

@@ -1,0 +1,43 @@
+// Reduction, rung 3: warp shuffles.
+//
+// Each block still takes a band of 32 channels. The four rows within a warp add their sums by shuffles, which go from
+// register to register and need no barrier. Only each warp's total goes through shared memory, behind one barrier.
+// Those steps are sum_over_rows in common/band.cuh, which store_share calls.
+// Limit: a layer of 64 channels has two blocks, so all but two multiprocessors are idle. 4_many_blocks.cu lifts it.
+#include "kernels/norm/moments.cuh"
+
+namespace engine::ENGINE_KERNELS {
+namespace {
+
+// Each thread sums x - pivot and its square, for four channels of a share of the pixels.
+template <class T>
+__global__ void sum_moments(const T* __restrict__ x, const ChannelSums moments) {
+  Quad<float> sums[2] = {};
+  if (band_channel() < moments.rows.pitch) {
+    const Quad<float> pivot = pivot_of(x, moments.rows, band_channel());
+    moments.rows.for_each_turn([&](Index offset) {
+      const Quad<float> shifted = load(x + offset) - pivot;
+      sums[0] = sums[0] + shifted;
+      sums[1] = multiply_add(shifted, shifted, sums[1]);
+    });
+  }
+  moments.store_share(sums);
+}
+
+void launch_batch_norm(const Call& call) {
+  const ChannelSums moments = unsplit_moments(call);
+  launch_sum_moments(call, moments);
+  launch_finish_and_normalise(call, moments);
+}
+
+}  // namespace
+
+void launch_sum_moments(const Call& call, const ChannelSums& moments) {
+  launch(call, sum_moments<float>, moments.share_grid(), call.input(0), moments);
+}
+
+void register_norm_warp_shuffles(Registry& registry) {
+  register_reduction_rung(registry, "3_warp_shuffles", launch_batch_norm);
+}
+
+}  // namespace engine::ENGINE_KERNELS
