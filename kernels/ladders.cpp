@@ -1,8 +1,26 @@
 #include "kernels/ladders.hpp"
 
-#include "core/step/kernel_spec.hpp"
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "core/error.hpp"
 
 namespace engine {
+namespace {
+
+std::string_view find_rung(const Ladder& ladder, std::string_view name, const std::string& as_typed) {
+  std::vector<std::string> choices;
+  for (const Rung& rung : ladder.rungs) {
+    const std::string number = std::to_string(choices.size() + 1);
+    if (name == number || name == std::filesystem::path(rung.file).stem()) return rung.kernel;
+    choices.push_back(fmt::format("\n  {}: {}", number, rung.idea));
+  }
+  throw BadInput(fmt::format("--kernels {}: the {} ladder has no such rung. Choose from:{}", as_typed, ladder.name,
+                             fmt::join(choices, "")));
+}
+
+}  // namespace
 
 std::span<const Ladder> all_ladders() {
   static const Ladder ladders[] = {
@@ -43,6 +61,23 @@ std::optional<int> rung_number(std::string_view op, std::string_view kernel) {
     }
   }
   return std::nullopt;
+}
+
+KernelSpec resolve_rungs(KernelSpec spec, bool has_cuda_kernels) {
+  for (KernelOverride& rule : spec.overrides) {
+    // Any other override stays as it is, since a net may have a layer called "reduction".
+    if (rule.name.find_first_of("0123456789") != 0) continue;
+    const std::string as_typed = rule.text();
+    if (!has_cuda_kernels) {
+      throw BadInput(fmt::format("--kernels {}: the ladders are CUDA kernels. Use --device gpu or emu.", as_typed));
+    }
+    for (const Ladder& ladder : all_ladders()) {
+      const std::string_view op = ladder.rungs[0].op;
+      if (rule.subject == ladder.name) rule.subject = op;
+      if (op_family(rule.subject) == op) rule.name = find_rung(ladder, rule.name, as_typed);
+    }
+  }
+  return spec;
 }
 
 }  // namespace engine

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/step/kernel_spec.hpp"
+
 namespace engine {
 
 struct Rung {
@@ -25,5 +27,9 @@ std::span<const Ladder> all_ladders();
 
 // Counts from 1, and is empty for a kernel that is on no ladder. `op` may be any pass of a ladder's op.
 std::optional<int> rung_number(std::string_view op, std::string_view kernel);
+
+// --kernels may call a rung by its number or its file, and its op by the ladder's name: gemm=3, conv=6_tensor_core.
+// This puts the registry's names in their place. Throws BadInput for a rung that is not there, as on the CPU.
+KernelSpec resolve_rungs(KernelSpec spec, bool has_cuda_kernels);
 
 }  // namespace engine

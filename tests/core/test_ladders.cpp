@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "core/error.hpp"
 #include "core/step/plan.hpp"
 #include "kernels/devices.hpp"
 #include "kernels/ladders.hpp"
@@ -23,7 +24,9 @@ Tensor ladder_net(const Scope& net, Tensor x, const NetOptions& options) {
 }
 
 Selector selector_for(const std::string& kernels, Precision precision) {
-  return {{find_card("h100").target, &nhwc_layout(), &emu::registry()}, precision, parse_kernel_spec(kernels)};
+  return {{find_card("h100").target, &nhwc_layout(), &emu::registry()},
+          precision,
+          resolve_rungs(parse_kernel_spec(kernels), true)};
 }
 
 RunPlan plan_with(const Selector& selector) {
@@ -50,10 +53,25 @@ TEST_CASE("each rung has a file and a number, and --kernels plans with it") {
       CHECK(std::filesystem::is_regular_file(std::filesystem::path(ENGINE_SOURCE) / rung.file));
       CHECK(rung_number(rung.op, rung.kernel) == ++number);
       CHECK(kernels_of(rung.op, kernels) == Names{rung.kernel});
+      CHECK(kernels_of(rung.op, std::string(ladder.name) + '=' + std::to_string(number)) == Names{rung.kernel});
     }
   }
   CHECK(rung_number("conv_weight_grad", "2_coalesced") == 2);
   CHECK_FALSE(rung_number("conv", "1_serial"));
+}
+
+TEST_CASE("a rung goes by its file too, and one that is not there is refused") {
+  CHECK(kernels_of("linear", "gemm=5_register_tiled") == Names{"gemm_register_tiled"});
+  CHECK(kernels_of("conv_weight_grad", "conv_weight_grad=2").contains("2_coalesced"));
+  for (const char* kernels : {"gemm=0", "gemm=7", "conv=1_serial", "fusion=10"}) {
+    CHECK_THROWS_WITH_AS(selector_for(kernels, Precision::kTf32), doctest::Contains("has no such rung"), BadInput);
+  }
+  CHECK_THROWS_WITH_AS(resolve_rungs(parse_kernel_spec("conv1=1_naive"), false), doctest::Contains("--device"),
+                       BadInput);
+}
+
+TEST_CASE("a layer that has a ladder's name can still be given a kernel") {
+  CHECK(resolve_rungs(parse_kernel_spec("reduction=cudnn"), true).overrides.at(0).subject == "reduction");
 }
 
 TEST_CASE("training uses the top rung that its precision allows") {

@@ -12,7 +12,10 @@ namespace {
 TEST_CASE("the larger tiles match float64 on an emulated H100 with two multiprocessors" * doctest::test_suite("emu")) {
   Card card = find_card("h100");
   card.target.processors = 2;
-  check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kReverse}));
+  // A ladder's lower rungs launch alike on every card.
+  Registry kernels = emu::registry();
+  std::erase_if(kernels, [](const Implementation& kernel) { return kernel.name.find_first_of("123456789") == 0; });
+  check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kReverse}), kernels);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/step/fastest.hpp"
 #include "kernels/devices.hpp"
+#include "kernels/ladders.hpp"
 #include "tools/cli/console.hpp"
 
 namespace engine::cli {
@@ -44,7 +45,7 @@ Selector make_selector(const Backend& backend, DeviceKind kind, Precision precis
     throw BadInput("--kernels fastest: the emulator's times say nothing about a GPU. Use --device gpu or cpu.");
   }
   const bool loads = kind == DeviceKind::kGpu && (times || spec.names_library());
-  return {backend, precision, spec, loads ? &library_registry() : nullptr};
+  return {backend, precision, resolve_rungs(spec, kind != DeviceKind::kCpu), loads ? &library_registry() : nullptr};
 }
 
 void settle_kernels(RunPlan& plan, const Selector& selector, Device& device) {
