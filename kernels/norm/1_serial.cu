@@ -1,7 +1,8 @@
 // Reduction, rung 1: one thread for each sum.
 //
 // Each thread walks every pixel of the batch, and sums x - pivot and its square for four channels. Its loads coalesce,
-// and it needs no shared memory and no barrier.
+// and it needs no shared memory and no barrier. Its sums are doubles: a float that holds thousands of terms has too few
+// digits left for the next one. The higher rungs keep each chain of additions short instead.
 // Limit: latency. A layer of 64 channels has 16 threads, which is half a warp for the whole card.
 // 2_shared_tree.cu lifts it.
 #include "kernels/norm/moments.cuh"
@@ -15,12 +16,15 @@ __global__ void sum_serially(const float* x, const ChannelSums moments) {
   if (channel >= rows.pitch) return;
   const Quad<float> pivot = pivot_of(x, rows, channel);
 
-  Quad<float> sum = {};
-  Quad<float> squares = {};
+  Quad<double> sum = {};
+  Quad<double> squares = {};
   for (int pixel = 0; pixel < rows.pixels; ++pixel) {
-    const Quad<float> shifted = load(x + rows.offset(pixel, channel)) - pivot;
-    sum = sum + shifted;
-    squares = multiply_add(shifted, shifted, squares);
+    const Quad<double> shifted = convert<double>(load(x + rows.offset(pixel, channel)) - pivot);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      sum[i] += shifted[i];
+      squares[i] += shifted[i] * shifted[i];
+    }
   }
   store(moments.shares + rows.offset(0, channel), sum);
   store(moments.shares + rows.offset(1, channel), squares);
