@@ -104,6 +104,9 @@ constexpr Pattern kPatterns[] = {
     add_relu_grad,
 };
 
+// What those patterns make, and no net has without them. Each name stands for the op's gradients too.
+constexpr std::string_view kFusedOps[] = {"conv_relu_pool", "pooled_conv", "swish", "add_relu"};
+
 // Whether `fused` would take over the work of a node whose kernel the user chose, in the chain that ends at `node`.
 bool swallows_pinned(const Graph& graph, const Node& node, const Node& fused, const Selector& selector) {
   // A batch norm that absorbs its ReLU is still a batch norm, and runs the kernel that was named for it.
@@ -115,6 +118,12 @@ bool swallows_pinned(const Graph& graph, const Node& node, const Node& fused, co
 }
 
 }  // namespace
+
+KernelSpec without_fused_ops(KernelSpec spec) {
+  std::erase_if(spec.overrides,
+                [](const KernelOverride& rule) { return std::ranges::count(kFusedOps, op_family(rule.subject)) > 0; });
+  return spec;
+}
 
 void drop_winners(Graph& graph, const Selector& selector) {
   for (Node& node : graph.nodes) {

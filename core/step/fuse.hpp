@@ -10,6 +10,9 @@ namespace engine {
 // A node whose kernel the user chose is left to run it.
 void fuse(Graph& graph, Pass pass, const Selector& selector);
 
+// The same choice of kernels for a run with no fusion: less the overrides for ops that only fusion makes.
+KernelSpec without_fused_ops(KernelSpec spec);
+
 // Gives each max_pool that cuDNN is to run the form that cuDNN has. It comes before differentiation.
 void drop_winners(Graph& graph, const Selector& selector);
 

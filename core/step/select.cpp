@@ -47,6 +47,14 @@ Selector::Selector(Backend backend, Precision precision, KernelSpec spec, const 
   for (const KernelOverride& rule : spec_.overrides) {
     const std::string_view op = is_op(rule) ? std::string_view(rule.subject) : "";
     if (is_policy(rule.name) || has_kernel(op, rule.name)) continue;
+    const auto is_it_in_tf32 = [&](const Implementation& own) {
+      return own.name == rule.name && own.precision == Precision::kTf32 &&
+             (op.empty() || op_family(own.op) == op_family(op));
+    };
+    if (std::ranges::any_of(*backend_.registry, is_it_in_tf32)) {
+      throw BadInput(
+          fmt::format("--kernels {}: that kernel needs --precision tf32, on a card of sm_80 or later.", rule.text()));
+    }
     throw BadInput(fmt::format("--kernels {}: the {} has no such kernel in {}. Choose from {}.", rule.text(),
                                backend_.target.name, to_string(precision), list_names(op)));
   }

@@ -16,6 +16,17 @@ TEST_CASE_FIXTURE(Workplace, "--kernels refuses what the device or the net canno
   check_fails(kTrain + std::string("--kernels fastest --device emu"), 2, "the emulator's times");
 }
 
+TEST_CASE_FIXTURE(Workplace, "plan takes a kernel for a fused op, and still compares with an unfused run") {
+  const auto planned_bytes = [&](const std::string& flags) {
+    run("plan --data builtin --target t4 --json run.json --net naive --width 64 " + flags);
+    return number("/planned_bytes");
+  };
+  const double usual = planned_bytes("");
+  CHECK(planned_bytes("--kernels fusion=3,pooled_conv_weight_grad=register_tiled") == usual);
+  CHECK(planned_bytes("--kernels fusion=1") > usual);
+  check_fails("plan --data builtin --target t4 --net naive --no-fuse --kernels fusion=1", 2, "nothing in this run");
+}
+
 TEST_CASE_FIXTURE(Workplace, "--kernels fastest times a run that fits, once, and keeps to the plan") {
   setenv("XDG_CACHE_HOME", (folder.path() / "cache").c_str(), 1);
   const std::string flags = "--net regnet --batch-size 2 --steps 1 --kernels fastest --json run.json";

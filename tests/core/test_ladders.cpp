@@ -66,6 +66,7 @@ TEST_CASE("a rung goes by its file too, and one that is not there is refused") {
   for (const char* kernels : {"gemm=0", "gemm=7", "conv=1_serial", "fusion=10"}) {
     CHECK_THROWS_WITH_AS(selector_for(kernels, Precision::kTf32), doctest::Contains("has no such rung"), BadInput);
   }
+  CHECK_THROWS_WITH_AS(selector_for("gemm=6", Precision::kFp32), doctest::Contains("needs --precision tf32"), BadInput);
   CHECK_THROWS_WITH_AS(resolve_rungs(parse_kernel_spec("conv1=1_naive"), false), doctest::Contains("--device"),
                        BadInput);
 }

@@ -19,9 +19,10 @@ Outlook make_outlook(RunSpec spec, bool fuse, const Selector& selector, const Ro
 
 }  // namespace
 
-Forecast make_forecast(const RunSpec& spec, const Selector& selector, DeviceKind device, const Room& room) {
+Forecast make_forecast(const RunSpec& spec, const Selector& selector, const Selector& unfused_selector,
+                       DeviceKind device, const Room& room) {
   std::future<Outlook> unfused =
-      std::async(std::launch::async, [&] { return make_outlook(spec, false, selector, room); });
+      std::async(std::launch::async, [&] { return make_outlook(spec, false, unfused_selector, room); });
   return {spec,
           device,
           selector.backend().target.name,

@@ -39,7 +39,9 @@ struct Forecast {
   const Outlook& chosen() const { return spec.fuse ? fused : unfused; }
 };
 
-Forecast make_forecast(const RunSpec& spec, const Selector& selector, DeviceKind device, const Room& room);
+// `unfused_selector` chooses the kernels of the unfused outlook, where a fused op's kernel cannot be named.
+Forecast make_forecast(const RunSpec& spec, const Selector& selector, const Selector& unfused_selector,
+                       DeviceKind device, const Room& room);
 
 std::string to_string(const Forecast& forecast);
 void write_forecast(const std::filesystem::path& path, const Forecast& forecast);

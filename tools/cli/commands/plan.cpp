@@ -1,6 +1,7 @@
 // engine plan
 #include "core/error.hpp"
 #include "core/io/output_file.hpp"
+#include "core/step/fuse.hpp"
 #include "data/data.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/kernel_choice.hpp"
@@ -53,9 +54,12 @@ void plan(const SetupChoice& choice) {
 
   const Place place = open_place(choice);
   say("Data    {}; {} training images; {} test images", data->description(), spec.train_images, spec.test_images);
-  const Selector selector =
-      make_selector(place.device->backend(), place.kind, choice.device.precision_on(*place.device), choice.kernels);
-  const Forecast forecast = make_forecast(spec, selector, place.kind, place.room);
+  const auto select = [&](const KernelSpec& kernels) {
+    return make_selector(place.device->backend(), place.kind, choice.device.precision_on(*place.device), kernels);
+  };
+  const Selector selector = select(choice.kernels);
+  const Selector unfused = spec.fuse ? select(without_fused_ops(selector.spec())) : selector;
+  const Forecast forecast = make_forecast(spec, selector, unfused, place.kind, place.room);
   write_out("\n" + to_string(forecast));
   if (!forecast.chosen().fits) say("{}", describe_remedies(spec, selector, place.room.budget));
   if (choice.json) write_forecast(*choice.json, forecast);
