@@ -147,7 +147,7 @@ TEST_CASE_FIXTURE(Workplace, "bench finds an op that fusion would remove, at the
 
 TEST_CASE_FIXTURE(Workplace, "bench refuses what it cannot do, and names the flag") {
   const auto refused = [&](const std::string& flags, const std::string& message, int code = 2) {
-    check_fails("bench --device cpu " + flags, code, message);
+    check_fails("bench --device cpu --threads 1 " + flags, code, message);
   };
   for (const std::string shape : {"0x1x1", "4x", "4x-4x4", "big", "1e3x1x1"})
     refused("gemm --shape " + shape, "--shape");

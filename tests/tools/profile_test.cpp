@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -18,8 +19,8 @@ double sum_of(const Json& list, const std::string& pointer) {
 
 // With single spaces between its cells.
 std::string squeezed(std::string table) {
-  table.erase(std::unique(table.begin(), table.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
-              table.end());
+  const auto spare = std::ranges::unique(table, [](char a, char b) { return a == ' ' && b == ' '; });
+  table.erase(spare.begin(), spare.end());
   return table;
 }
 
