@@ -138,6 +138,14 @@ TEST_CASE_FIXTURE(Workplace, "bench checks every op of a net, and on the emulato
   }
 }
 
+TEST_CASE_FIXTURE(Workplace, "bench ranks the GEMM ladder from its top rung down") {
+  run("bench gemm --shape 64x64x64 --device emu --target h100 --json run.json");
+  for (int place = 0; place < 6; ++place) {
+    CHECK(number("/problems/0/kernels/" + std::to_string(place) + "/rung") == 6 - place);
+  }
+  CHECK(text("/problems/0/kernels/0/default") == "true");
+}
+
 TEST_CASE_FIXTURE(Workplace, "bench finds an op that fusion would remove, at the layer's own shape") {
   run("bench conv-forward --net naive --layer conv2 --device emu --batch-size 1 --only register_tiled --json run.json");
   CHECK(Json::parse(read("run.json"))["problems"].size() == 1);

@@ -85,8 +85,8 @@ void check_flags(const ProfileChoice& choice) {
   if (choice.nsight && (choice.asks_for_own_figures() || !choice.compared.empty())) {
     throw BadInput("--nsight writes a report of its own. Drop --steps, --json, --timeline, --roofline and --compare.");
   }
-  if (choice.nsight && kind && kind != DeviceKind::kGpu) {
-    throw BadInput(fmt::format("--nsight needs a real GPU. Drop it, or drop --device {}.", to_string(*kind)));
+  if (const DeviceKind named = kind.value_or(DeviceKind::kGpu); choice.nsight && named != DeviceKind::kGpu) {
+    throw BadInput(fmt::format("--nsight needs a real GPU. Drop it, or drop --device {}.", to_string(named)));
   }
   if (kind == DeviceKind::kEmulator && (choice.steps || choice.timeline || choice.roofline)) {
     throw BadInput("--steps, --timeline and --roofline need times, and the emulator gives counts. Use cpu or gpu.");
