@@ -5,7 +5,7 @@
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS *.cu)
 list(FILTER kernel_sources EXCLUDE REGEX "/kernels/runtime/[^/]+$")
 
-file(GLOB host_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS *.cpp lab/*.cpp)
 engine_library(engine_kernels ${host_sources})
 target_link_libraries(engine_kernels PUBLIC engine_core)
 

@@ -105,7 +105,7 @@ class EmulatorDevice final : public Device {
       const auto host = std::find_if(next, stream.end(), [](const Kernel& kernel) { return !kernel.body; });
       execute_kernels({next, host});
       if (host == stream.end()) return;
-      host->host_code(*this);
+      host->host_code(*this, memory_);
       next = host + 1;
     }
   }

@@ -14,6 +14,8 @@ class Device;
 
 namespace engine::emulator {
 
+class GlobalMemory;
+
 // A student's __shared__ variable. Our own kernels have only the shared memory that their launch asks for.
 struct SharedVariable {
   static constexpr Index kMargin = Index{32} << 10;  // on each side, nothing else lies this near
@@ -35,7 +37,7 @@ struct Kernel {
   std::span<SharedVariable> shared_variables;
 
   // In place of a body: host code that waits for its turn in the stream, and may then use the device as it likes.
-  std::function<void(Device&)> host_code;
+  std::function<void(Device&, const GlobalMemory&)> host_code;
 };
 
 using Stream = std::vector<Kernel>;

@@ -1,0 +1,15 @@
+// How the engine calls a student's file, once that has been compiled into a module.
+#pragma once
+
+namespace engine::lab {
+
+// The arguments of the exercise's function, in its order.
+struct Arguments {
+  void* tensors[8];
+  int sizes[10];
+};
+
+// Returns null, or else the name of the CUDA error that the launch met. The emulator throws instead.
+using Entry = const char*(const Arguments& arguments, void* stream);
+
+}  // namespace engine::lab

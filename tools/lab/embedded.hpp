@@ -1,0 +1,17 @@
+// Source files that the program carries within it, so that the lab works wherever the program is copied.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace engine::lab {
+
+struct EmbeddedFile {
+  std::string_view name;  // from the top of the project
+  std::string_view text;
+};
+
+// The starters, and the headers that a submission is compiled with. cmake/embed.cmake writes the definition.
+std::span<const EmbeddedFile> embedded_files();
+
+}  // namespace engine::lab

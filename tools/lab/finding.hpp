@@ -1,0 +1,45 @@
+// One thing that is wrong with a submission.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace engine::lab {
+
+enum class Kind : std::uint8_t {
+  kCompileError,
+  kWrongValue,
+  kNotWritten,
+  kOutOfBounds,
+  kRace,
+  kDivergentBarrier,
+  kLaunchRefused,
+  kCrash,
+  kTimeOut,
+};
+
+constexpr std::array<std::string_view, 9> kKindNames = {"compile error", "wrong value", "output not written",
+                                                        "out of bounds", "race",        "divergent barrier",
+                                                        "launch refused", "crash",      "time-out"};
+
+constexpr std::string_view to_string(Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
+
+struct Finding {
+  Kind kind = Kind::kCrash;
+  std::string message;
+  int line = 0;       // in the student's file; 0 if there is none
+  std::string shape;  // of the smallest case that shows it; empty if it was found before any case ran
+};
+
+// The file cannot be made into a module.
+struct CompileError : std::runtime_error {
+  int line;
+
+  explicit CompileError(const std::string& message, int first_line = 0)
+      : std::runtime_error(message), line(first_line) {}
+};
+
+}  // namespace engine::lab

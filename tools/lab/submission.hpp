@@ -1,0 +1,27 @@
+// A student's file, and the exercise that it answers.
+#pragma once
+
+#include <filesystem>
+
+#include "tools/lab/exercise.hpp"
+
+namespace engine::lab {
+
+constexpr Index kMostSubmissionBytes = Index{1} << 20;
+
+struct Submission {
+  std::filesystem::path path;
+  std::string text;
+  const Exercise* exercise = nullptr;
+
+  // Counts from 1. Empty if there is no such line.
+  std::string line(int number) const;
+};
+
+// With no `exercise`, it is the one whose function the file defines. Throws BadInput if the file cannot be read,
+// and CompileError if it is not source code for one exercise.
+Submission read_submission(const std::filesystem::path& path, const Exercise* exercise);
+
+std::string_view starter_of(const Exercise& exercise);
+
+}  // namespace engine::lab
