@@ -128,11 +128,10 @@ Array to_channels_last(const Shape& shape, const Array& values) {
   return moved;
 }
 
-Bytes to_bytes(DType dtype, const Array& values) {
-  if (dtype == DType::kUint8) return {values.begin(), values.end()};
-  const std::vector<float> floats(values.begin(), values.end());
-  const auto* first = reinterpret_cast<const std::uint8_t*>(floats.data());
-  return {first, first + floats.size() * sizeof(float)};
+Bytes to_bytes(const Array& floats) {
+  const std::vector<float> narrow(floats.begin(), floats.end());
+  const auto* first = reinterpret_cast<const std::uint8_t*>(narrow.data());
+  return {first, first + narrow.size() * sizeof(float)};
 }
 
 double element_of(DType dtype, std::span<const std::uint8_t> bytes, Index position) {
@@ -142,6 +141,10 @@ double element_of(DType dtype, std::span<const std::uint8_t> bytes, Index positi
   return value;
 }
 
-Bytes unwritten_element(DType dtype) { return dtype == DType::kUint8 ? Bytes{0xfb} : Bytes{0xa5, 0xa5, 0xa5, 0x7f}; }
+Bytes unwritten_bytes(const TensorType& type) {
+  Bytes bytes(type.shape.elements() * size_of(type.dtype), 0xa5);
+  for (std::size_t top = 3; type.dtype == DType::kFloat32 && top < bytes.size(); top += 4) bytes[top] = 0x7f;
+  return bytes;
+}
 
 }  // namespace engine::lab

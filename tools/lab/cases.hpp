@@ -20,10 +20,10 @@ Arrays inputs_of(const Problem& problem, std::uint64_t seed);
 // A tensor as the student's function sees it: channels innermost, with no padding.
 using Bytes = std::vector<std::uint8_t>;
 Array to_channels_last(const Shape& shape, const Array& values);
-Bytes to_bytes(DType dtype, const Array& values);
+Bytes to_bytes(const Array& floats);
 double element_of(DType dtype, std::span<const std::uint8_t> bytes, Index position);
 
-// What an output holds before the call. As a float it is a signalling NaN, which no arithmetic gives.
-Bytes unwritten_element(DType dtype);
+// What an output holds before the call. Each float is a signalling NaN, which no arithmetic gives.
+Bytes unwritten_bytes(const TensorType& type);
 
 }  // namespace engine::lab

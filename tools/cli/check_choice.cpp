@@ -1,0 +1,64 @@
+#include "tools/cli/check_choice.hpp"
+
+#include "core/error.hpp"
+#include "core/io/output_file.hpp"
+#include "tools/cli/console.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/values.hpp"
+
+namespace engine::cli {
+namespace {
+
+constexpr double kMostSeconds = 3600;
+// A block's 1,024 stacks alone may take a quarter of this.
+constexpr Index kLeastMemoryBytes = Index{1} << 30;
+
+}  // namespace
+
+std::vector<Flag> CheckChoice::flags() {
+  return {
+      {"--device", "NAME", "gpu, gpu:N or emu. The default, auto, takes a GPU if there is one",
+       [this](const std::string& text) {
+         device.set_device(text);
+         if (device.kind == DeviceKind::kCpu) throw BadInput("a CUDA kernel runs on gpu, or on emu with no GPU.");
+       }},
+      find_flag(device.flags(), "--target"),
+      {"--exercise", "NAME", "The exercise to check against (default: the one that the file answers)",
+       [this](const std::string& text) { options.exercise = &lab::find_exercise(text); }},
+      {"--seed", "S", "Of the inputs (default: 1 for check, and a fresh one for grade)",
+       [this](const std::string& text) { options.seed = parse_seed(text); }},
+      {"--time-limit", "SECONDS", "The CPU time that a submission has for all its cases (default 10)",
+       [this](const std::string& text) {
+         options.seconds = parse_positive(text, "10");
+         if (options.seconds > kMostSeconds) throw BadInput(fmt::format("it must be at most {}.", kMostSeconds));
+       }},
+      {"--memory-limit", "SIZE", "The host memory that a submission's process may have (default 2GiB)",
+       [this](const std::string& text) {
+         options.memory_bytes = parse_bytes(text);
+         if (options.memory_bytes < kLeastMemoryBytes) throw BadInput("it must be at least 1GiB.");
+       }},
+      {"--json", "FILE", "Also write the results as JSON", [this](const std::string& text) { json = text; }},
+  };
+}
+
+void CheckChoice::settle() {
+  if (json) require_writable(*json, "--json");
+  if (!device.kind && device.target) device.kind = DeviceKind::kEmulator;
+  if (!device.kind) {
+    try {
+      device.kind = make_gpu(0)->kind();
+    } catch (const Unavailable& reason) {
+      say("--device auto chose the emulator: {}", reason.what());
+      device.kind = DeviceKind::kEmulator;
+    }
+  }
+  device.threads = 1;
+  device.precision = Precision::kFp32;
+  const std::unique_ptr<Device> opened = open_device(device);
+  const bool emulates = opened->kind() == DeviceKind::kEmulator;
+  options.build = {opened->kind(), opened->backend().target.compute_capability, true, [] { return stop_signal() != 0; }};
+  options.device_flags = {"--device", emulates ? "emu" : fmt::format("gpu:{}", device.gpu_index)};
+  if (device.target) options.device_flags.push_back("--target=" + *device.target);
+}
+
+}  // namespace engine::cli

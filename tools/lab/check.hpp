@@ -1,0 +1,37 @@
+// Checks one submission: compiles it, runs it in a process of its own, and judges what that leaves behind.
+#pragma once
+
+#include <optional>
+
+#include "tools/lab/compile.hpp"
+#include "tools/lab/finding.hpp"
+
+namespace engine::lab {
+
+constexpr std::string_view kWorkerCommand = "lab-worker";
+constexpr Index kMostPrintedBytes = Index{1} << 20;
+
+struct CheckOptions {
+  const Exercise* exercise = nullptr;  // null for the one that the file answers
+  BuildOptions build;
+  std::vector<std::string> device_flags;  // that make the worker open the same device
+  std::uint64_t seed = 1;
+  double seconds = 10;
+  Index memory_bytes = Index{2} << 30;
+};
+
+struct Verdict {
+  Submission submission;          // with no text and no exercise, if it could not be read as source code
+  std::vector<Finding> findings;  // the first of each kind, from the smallest case up
+  int cases = 0;
+  int cases_passed = 0;
+  std::string printed;  // by the student's code
+
+  bool passed() const { return findings.empty(); }
+};
+
+// `folder` is an empty one, and holds the module afterwards. Throws BadInput if the file cannot be read, and
+// Unavailable if there is no compiler. If it is told to stop, the verdict means nothing.
+Verdict check(const std::filesystem::path& file, const std::filesystem::path& folder, const CheckOptions& options);
+
+}  // namespace engine::lab

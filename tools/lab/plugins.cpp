@@ -1,0 +1,72 @@
+#include "tools/lab/plugins.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "core/error.hpp"
+#include "tools/lab/compile.hpp"
+#include "tools/lab/finding.hpp"
+
+namespace engine::lab {
+namespace {
+
+Plugins* the_plugins = nullptr;
+
+// The emulator catches a kernel's faults, but the student's host code runs unguarded.
+void explain_crash(int /*signal*/) {
+  constexpr std::string_view kAdvice = "\nerror: a crash, with a plugin loaded. `engine check FILE` finds its line.\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kAdvice.data(), kAdvice.size());
+  _exit(1);
+}
+
+}  // namespace
+
+Plugins::Plugins(const Device& device)
+    : kind_(device.kind()), registry_(*device.backend().registry), backend_(device.backend()) {
+  if (kind_ == DeviceKind::kCpu) throw BadInput("--plugin: a CUDA kernel needs --device gpu, or --device emu.");
+  if (the_plugins != nullptr) throw std::logic_error("there are plugins already");
+  the_plugins = this;
+  backend_.registry = &registry_;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(signal, explain_crash);
+}
+
+Plugins::~Plugins() { the_plugins = nullptr; }
+
+const Exercise& Plugins::add(const std::filesystem::path& file, bool is_checked) {
+  try {
+    const Submission submission = read_submission(file, nullptr);
+    const Exercise& exercise = *submission.exercise;
+    if (by_op_.contains(exercise.op)) {
+      throw BadInput(fmt::format("--plugin {}: another plugin already answers {}.", file.string(), exercise.name));
+    }
+    const std::filesystem::path& folder = folders_.emplace_back().path();
+    compile(submission, folder, {kind_, backend_.target.compute_capability, is_checked});
+    load(exercise, folder / kModuleName, is_checked);
+    return exercise;
+  } catch (const CompileError& error) {
+    throw BadInput(fmt::format("--plugin {} does not compile:\n{}", file.string(), error.what()));
+  }
+}
+
+void Plugins::load(const Exercise& exercise, const std::filesystem::path& module, bool is_checked) {
+  by_op_.emplace(exercise.op, Plugin{exercise, Module(module, kind_, is_checked)});
+  registry_.insert(registry_.begin(), {.op = exercise.op,
+                                       .name = kPluginName,
+                                       .launch = launch,
+                                       .refusal = outside_exercise,
+                                       .can_be_recorded = false});
+}
+
+void Plugins::launch(const Call& call) {
+  auto& [exercise, module] = the_plugins->by_op_.at(call.problem.op->name());
+  Arguments arguments = exercise.arguments_for(call.problem, Channels::kPadded);
+  std::ranges::transform(exercise.tensors, arguments.tensors, [&](const Tensor& tensor) -> void* {
+    if (tensor.type_in(call.problem) == nullptr) return nullptr;
+    return (tensor.use == Tensor::Use::kWritten ? call.outputs : call.inputs)[tensor.index];
+  });
+  module.start(call.stream, arguments);
+}
+
+}  // namespace engine::lab
