@@ -19,3 +19,5 @@ target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets en
 add_executable(engine cli/main.cpp)
 target_compile_definitions(engine_tools PUBLIC ENGINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(engine PRIVATE engine_tools engine_warnings CLI11::CLI11)
+
+add_subdirectory(lab)

@@ -39,14 +39,12 @@ using engine::emulator::cuda::threadIdx;
 
 constexpr int warpSize = 32;
 
-#define ENGINE_VECTORS(name, T)                                     \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                \
-  struct name##3 {                                                  \
-    T x, y, z;                                                      \
-  };                                                                \
+#define ENGINE_VECTORS(name, T)                                                 \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
+  struct name##3 { T x, y, z; };                                                \
   struct alignas(sizeof(T) > 4 ? 16 : 4 * sizeof(T)) name##4 { T x, y, z, w; }; \
-  constexpr name##2 make_##name##2(T x, T y) { return {x, y}; }     \
-  constexpr name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
+  constexpr name##2 make_##name##2(T x, T y) { return {x, y}; }                 \
+  constexpr name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }         \
   constexpr name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 ENGINE_VECTORS(float, float)
@@ -71,20 +69,20 @@ ENGINE_PASS_ON void __threadfence_block() { __threadfence(); }
 
 // Atomics. They are not templates, so that a file may add an overload of its own.
 
-#define ENGINE_ATOMIC(name, operation, T)                                                          \
-  ENGINE_PASS_ON T name(T* address, T value) {                                                     \
+#define ENGINE_ATOMIC(name, operation, T)                                                            \
+  ENGINE_PASS_ON T name(T* address, T value) {                                                       \
     return engine::emulator::update_atomically(engine::emulator::Atomic::operation, address, value); \
   }
-#define ENGINE_INTEGER_ATOMICS(T)                                                                             \
-  ENGINE_ATOMIC(atomicAdd, kAdd, T)                                                                           \
-  ENGINE_ATOMIC(atomicExch, kExchange, T)                                                                     \
-  ENGINE_ATOMIC(atomicMin, kMin, T)                                                                           \
-  ENGINE_ATOMIC(atomicMax, kMax, T)                                                                           \
-  ENGINE_ATOMIC(atomicAnd, kAnd, T)                                                                           \
-  ENGINE_ATOMIC(atomicOr, kOr, T)                                                                             \
-  ENGINE_ATOMIC(atomicXor, kXor, T)                                                                           \
-  ENGINE_PASS_ON T atomicSub(T* address, T value) { return atomicAdd(address, -value); }                      \
-  ENGINE_PASS_ON T atomicCAS(T* address, T expected, T value) {                                               \
+#define ENGINE_INTEGER_ATOMICS(T)                                                                                 \
+  ENGINE_ATOMIC(atomicAdd, kAdd, T)                                                                               \
+  ENGINE_ATOMIC(atomicExch, kExchange, T)                                                                         \
+  ENGINE_ATOMIC(atomicMin, kMin, T)                                                                               \
+  ENGINE_ATOMIC(atomicMax, kMax, T)                                                                               \
+  ENGINE_ATOMIC(atomicAnd, kAnd, T)                                                                               \
+  ENGINE_ATOMIC(atomicOr, kOr, T)                                                                                 \
+  ENGINE_ATOMIC(atomicXor, kXor, T)                                                                               \
+  ENGINE_PASS_ON T atomicSub(T* address, T value) { return atomicAdd(address, -value); }                          \
+  ENGINE_PASS_ON T atomicCAS(T* address, T expected, T value) {                                                   \
     return engine::emulator::update_atomically(engine::emulator::Atomic::kSwapIfEqual, address, value, expected); \
   }
 
@@ -102,8 +100,7 @@ ENGINE_ATOMIC(atomicDec, kDecrement, unsigned)
 #define ENGINE_MIN_MAX(A, B)                                                               \
   inline auto min(A a, B b) { return engine::emulator::cuda::min<decltype(a + b)>(a, b); } \
   inline auto max(A a, B b) { return engine::emulator::cuda::max<decltype(a + b)>(a, b); }
-#define ENGINE_MIN_MAX_MIXED(A, B) \
-  ENGINE_MIN_MAX(A, A) ENGINE_MIN_MAX(A, B) ENGINE_MIN_MAX(B, A) ENGINE_MIN_MAX(B, B)
+#define ENGINE_MIN_MAX_MIXED(A, B) ENGINE_MIN_MAX(A, A) ENGINE_MIN_MAX(A, B) ENGINE_MIN_MAX(B, A) ENGINE_MIN_MAX(B, B)
 
 ENGINE_MIN_MAX_MIXED(int, unsigned)
 ENGINE_MIN_MAX_MIXED(long, unsigned long)

@@ -72,7 +72,8 @@ void check_shared_memory(std::size_t dynamic_bytes, CodeAddress code) {
     if (variable.is_used) fixed_bytes += variable.bytes.size();
   }
   const std::size_t bytes = fixed_bytes + dynamic_bytes;
-  const bool has_asked = fixed_bytes <= kUsualSharedBytes && dynamic_bytes <= turn().module.allowed_dynamic_shared_bytes;
+  const bool has_asked =
+      fixed_bytes <= kUsualSharedBytes && dynamic_bytes <= turn().module.allowed_dynamic_shared_bytes;
   const Target& target = turn().device.backend().target;
   if (bytes <= (has_asked ? target.shared_bytes_per_block : kUsualSharedBytes)) return;
   throw lab::LaunchRefused(
@@ -146,9 +147,10 @@ void* dynamic_shared_memory() {
 void allow_dynamic_shared_bytes(std::size_t bytes) {
   const Target& target = turn().device.backend().target;
   if (bytes > static_cast<std::size_t>(target.shared_bytes_per_block)) {
-    throw lab::LaunchRefused(fmt::format("cudaFuncSetAttribute asks for {} bytes of shared memory, and the {} allows {}",
-                                         bytes, target.name, target.shared_bytes_per_block),
-                             caller());
+    throw lab::LaunchRefused(
+        fmt::format("cudaFuncSetAttribute asks for {} bytes of shared memory, and the {} allows {}", bytes, target.name,
+                    target.shared_bytes_per_block),
+        caller());
   }
   std::size_t& allowed = turn().module.allowed_dynamic_shared_bytes;
   allowed = std::max(allowed, bytes);
@@ -158,7 +160,8 @@ void* allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   try {
     // The plan knows nothing of this memory, so it is left out of the engine's count, as the data set is.
-    Buffer buffer = turn().device.allocate(static_cast<Index>(std::min<std::size_t>(bytes, 1ULL << 62)), Purpose::kDataSet);
+    Buffer buffer =
+        turn().device.allocate(static_cast<Index>(std::min<std::size_t>(bytes, 1ULL << 62)), Purpose::kDataSet);
     void* address = buffer.get();
     turn().module.allocations.emplace(address, std::move(buffer));
     return address;

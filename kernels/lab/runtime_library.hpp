@@ -110,7 +110,8 @@ inline cudaError_t cudaGetDevice(int* device) {
 }
 inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
   const auto card = engine::emulator::host::card_facts();
-  *properties = {{}, card.compute_capability / 10, card.compute_capability % 10, card.processors, card.most_shared_bytes};
+  *properties = {
+      {}, card.compute_capability / 10, card.compute_capability % 10, card.processors, card.most_shared_bytes};
   snprintf(properties->name, sizeof(properties->name), "%s", card.name);
   return cudaSuccess;
 }
@@ -120,7 +121,8 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute
 }
 template <class Kernel>
 ENGINE_PASS_ON cudaError_t cudaFuncSetAttribute(Kernel* /*kernel*/, cudaFuncAttribute attribute, int value) {
-  if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) engine::emulator::host::allow_dynamic_shared_bytes(value);
+  if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize)
+    engine::emulator::host::allow_dynamic_shared_bytes(value);
   return cudaSuccess;
 }
 // NOLINTEND(readability-identifier-naming, performance-enum-size)

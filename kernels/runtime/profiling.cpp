@@ -11,9 +11,12 @@ namespace {
 Launch make_stamp(Device& device, cudaEvent_t event) {
   static const Implementation stamp{
       .op = "stamp", .name = "event", .launch = [](const Call& call) {
-        check(cudaEventRecordWithFlags(static_cast<cudaEvent_t>(call.outputs[0]),
-                                       static_cast<cudaStream_t>(call.stream), cudaEventRecordExternal),
-              "recording an event");
+        auto* stream = static_cast<cudaStream_t>(call.stream);
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;  // as it stays beside a student's kernel
+        check(cudaStreamIsCapturing(stream, &capture), "asking about a stream");
+        const unsigned flags =
+            capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
+        check(cudaEventRecordWithFlags(static_cast<cudaEvent_t>(call.outputs[0]), stream, flags), "recording an event");
       }};
   return device.make_launch(stamp, {.outputs = {event}}, "time stamp");
 }

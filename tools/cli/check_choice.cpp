@@ -56,7 +56,8 @@ void CheckChoice::settle() {
   device.precision = Precision::kFp32;
   const std::unique_ptr<Device> opened = open_device(device);
   const bool emulates = opened->kind() == DeviceKind::kEmulator;
-  options.build = {opened->kind(), opened->backend().target.compute_capability, true, [] { return stop_signal() != 0; }};
+  options.build = {opened->kind(), opened->backend().target.compute_capability, true,
+                   [] { return stop_signal() != 0; }};
   options.device_flags = {"--device", emulates ? "emu" : fmt::format("gpu:{}", device.gpu_index)};
   if (device.target) options.device_flags.push_back("--target=" + *device.target);
 }

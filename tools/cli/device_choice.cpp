@@ -20,25 +20,6 @@ std::string list_cards() {
   return keys;
 }
 
-std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
-  const int threads = choice.threads.value_or(usable_cores());
-  if (choice.kind == DeviceKind::kEmulator) {
-    const Registry& registry = choice.counts == nullptr ? emu::registry() : emu_checked::registry();
-    return make_emulator(choice.card(), {.host_threads = threads, .registry = &registry, .counts = choice.counts});
-  }
-  if (choice.target) {
-    throw BadInput("--target names the card that the emulator imitates. Add --device emu, or drop --target.");
-  }
-  if (choice.kind == DeviceKind::kCpu) return make_cpu(threads);
-  try {
-    return make_gpu(choice.gpu_index);
-  } catch (const Unavailable& reason) {
-    if (choice.kind) throw;
-    say("--device auto chose the CPU: {}", reason.what());
-    return make_cpu(threads);
-  }
-}
-
 }  // namespace
 
 std::vector<Flag> DeviceChoice::flags() {
@@ -77,6 +58,25 @@ Card DeviceChoice::card() const { return parse_card(target.value_or("t4")); }
 
 Precision DeviceChoice::precision_on(const Device& device) const {
   return precision.value_or(device.backend().target.has_tf32() ? Precision::kTf32 : Precision::kFp32);
+}
+
+std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
+  const int threads = choice.threads.value_or(usable_cores());
+  if (choice.kind == DeviceKind::kEmulator) {
+    const Registry& registry = choice.counts == nullptr ? emu::registry() : emu_checked::registry();
+    return make_emulator(choice.card(), {.host_threads = threads, .registry = &registry, .counts = choice.counts});
+  }
+  if (choice.target) {
+    throw BadInput("--target names the card that the emulator imitates. Add --device emu, or drop --target.");
+  }
+  if (choice.kind == DeviceKind::kCpu) return make_cpu(threads);
+  try {
+    return make_gpu(choice.gpu_index);
+  } catch (const Unavailable& reason) {
+    if (choice.kind) throw;
+    say("--device auto chose the CPU: {}", reason.what());
+    return make_cpu(threads);
+  }
 }
 
 std::unique_ptr<Device> open_device(const DeviceChoice& choice) {

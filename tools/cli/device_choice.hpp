@@ -30,7 +30,10 @@ struct DeviceChoice {
   Precision precision_on(const Device& device) const;
 };
 
-// Prints which device it opened, and why if that is the CPU by default.
+// Prints why, if the device is the CPU by default.
+std::unique_ptr<Device> make_device(const DeviceChoice& choice);
+
+// The same, and it prints which device it opened.
 std::unique_ptr<Device> open_device(const DeviceChoice& choice);
 
 }  // namespace engine::cli

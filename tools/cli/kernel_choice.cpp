@@ -48,6 +48,16 @@ Selector make_selector(const Backend& backend, DeviceKind kind, Precision precis
   return {backend, precision, resolve_rungs(spec, kind != DeviceKind::kCpu), loads ? &library_registry() : nullptr};
 }
 
+Selector make_widest_selector(const Backend& backend, DeviceKind kind, Precision precision) {
+  try {
+    if (kind == DeviceKind::kGpu) return make_selector(backend, kind, precision, {std::string(kFastestKernels)});
+    say("Library cuDNN and cuBLAS are left out: they run only on a real GPU");
+  } catch (const Unavailable& reason) {
+    say("Library cuDNN and cuBLAS are left out: {}", reason.what());
+  }
+  return make_selector(backend, kind, precision, {});
+}
+
 void settle_kernels(RunPlan& plan, const Selector& selector, Device& device) {
   if (selector.spec().mentions(kFastestKernels)) use_fastest(plan, selector, device);
   print_kernels(plan.steps.at(0).schedule);

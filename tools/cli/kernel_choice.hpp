@@ -8,6 +8,9 @@ namespace engine::cli {
 // Loads cuDNN and cuBLAS if the spec needs them. Throws Unavailable or BadInput if this kind of device cannot obey it.
 Selector make_selector(const Backend& backend, DeviceKind kind, Precision precision, const KernelSpec& spec);
 
+// With cuDNN and cuBLAS among its choices if they can be had, and otherwise it prints why not.
+Selector make_widest_selector(const Backend& backend, DeviceKind kind, Precision precision);
+
 // For a plan that fits: times whatever `fastest` has yet to learn, and prints the kernels that were chosen.
 void settle_kernels(RunPlan& plan, const Selector& selector, Device& device);
 

@@ -84,6 +84,9 @@ int run(int argc, char** argv) {
       bench_command(),
       profile_command(),
       profile_step_command(),
+      lab_command(),
+      check_command(),
+      lab_worker_command(),
   };
   CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
   parser.set_version_flag("--version", "engine " ENGINE_VERSION);

@@ -111,6 +111,7 @@ std::vector<Flag> SetupChoice::flags() {
        [this](auto&) { launching = Launching::kOneByOne; }},
       {"--print-step", "", "Print the step after each stage, from the trace to the memory plan",
        [this](auto&) { print_step = true; }},
+      plugins.flag(),
   };
   all.insert(all.end(), running.begin(), running.end());
   return all;
@@ -123,15 +124,19 @@ NetId SetupChoice::net_id() const {
 
 RunSpec SetupChoice::spec(const DataSet& data_set) const {
   const NetOptions options{.width = net_id().width, .classes = std::ssize(data_set.class_names())};
-  RunSpec result{.net = *net, .net_options = options, .fuse = fuse, .input = input};
+  RunSpec result{.net = *net, .net_options = options, .fuse = fuses(), .input = input};
   if (batch_size) result.batch_size = *batch_size;
   return result;
 }
 
 Setup set_up(const SetupChoice& choice, const RunSpec& spec, const DataSet& data) {
   std::unique_ptr<Device> device = open_device(choice.device);
-  const Selector selector =
-      make_selector(device->backend(), device->kind(), choice.device.precision_on(*device), choice.kernels);
+  if (!choice.plugins.files.empty() && choice.kernels.mentions(kFastestKernels)) {
+    throw BadInput("--plugin runs your kernel, and --kernels fastest might not. `engine bench` compares them.");
+  }
+  std::unique_ptr<lab::Plugins> plugins = choice.plugins.load(*device, choice.device);
+  const Selector selector = make_selector(plugins ? plugins->backend() : device->backend(), device->kind(),
+                                          choice.device.precision_on(*device), choice.kernels);
   print_data(data, spec);
 
   const MemoryBudget budget{device->free_bytes(), choice.memory_limit};
@@ -139,7 +144,8 @@ Setup set_up(const SetupChoice& choice, const RunSpec& spec, const DataSet& data
   RunPlan plan = plan_run(spec, selector, choice.print_step ? StageViewer(print_stage) : StageViewer());
   require_fit(plan, selector, budget);
   print_net(plan);
-  Setup setup{std::move(device), selector.precision(), std::move(plan), selector};
+  if (plugins) report_plugins(*plugins, plan.steps.at(0).schedule);
+  Setup setup{std::move(device), std::move(plugins), selector.precision(), std::move(plan), selector};
   try {
     settle_kernels(setup.plan, selector, *setup.device);
   } catch (const OutOfMemory& refusal) {

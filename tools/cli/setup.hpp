@@ -10,6 +10,7 @@
 #include "core/train/session.hpp"
 #include "nets/nets.hpp"
 #include "tools/cli/device_choice.hpp"
+#include "tools/cli/plugin_choice.hpp"
 
 namespace engine::cli {
 
@@ -20,6 +21,7 @@ struct SetupChoice {
   std::optional<Index> batch_size;
   DeviceChoice device;
   KernelSpec kernels;
+  PluginChoice plugins;
   std::optional<Index> memory_limit;
   bool fuse = true;
   Input input = Input::kResident;
@@ -32,6 +34,9 @@ struct SetupChoice {
   // All but those that matter only when the net runs.
   std::vector<Flag> planning_flags();
 
+  // A fused kernel would take a plugin's op away from it.
+  bool fuses() const { return fuse && plugins.files.empty(); }
+
   // Throws BadInput if the net was given a width and has none.
   NetId net_id() const;
 
@@ -42,6 +47,7 @@ struct SetupChoice {
 // A run that is known to fit on its device, for which nothing has been allocated yet.
 struct Setup {
   std::unique_ptr<Device> device;
+  std::unique_ptr<lab::Plugins> plugins;  // null if there are none
   Precision precision = Precision::kFp32;
   RunPlan plan;
   Selector selector;

@@ -21,7 +21,8 @@ bool is_plumbing(std::string_view file) {
 }
 
 // addr2line prints FILE:LINE, or ??:0, and sometimes a remark after it.
-SourceLine parse_line(const std::string& text) {
+SourceLine parse_line(std::string text, const std::string& folder) {
+  if (text.starts_with(folder)) text.erase(0, folder.size());
   const std::size_t colon = text.rfind(':');
   std::size_t top = text.rfind("/kernels/", colon);
   if (top == std::string::npos) top = text.rfind("/core/", colon);  // formulas that the CPU's kernels share
@@ -31,29 +32,32 @@ SourceLine parse_line(const std::string& text) {
 
 struct Query {
   std::vector<CodeAddress> codes;
-  std::vector<std::string> offsets;
+  std::vector<std::uintptr_t> offsets;
 };
 
-void look_up(const std::string& file, const Query& query, std::map<CodeAddress, SourceLine>& lines) {
+}  // namespace
+
+std::vector<SourceLine> find_source_lines(const std::filesystem::path& file, std::span<const std::uintptr_t> offsets) {
   std::vector<std::string> command = {"addr2line", "--addresses", "--inlines", "--exe", file};
-  command.insert(command.end(), query.offsets.begin(), query.offsets.end());
+  for (const std::uintptr_t offset : offsets) command.push_back(fmt::format("{:#x}", offset));
   const ProcessResult result = run_process(command);
-  if (!result.succeeded()) throw Unavailable(fmt::format("addr2line could not read {}: {}", file, result.output));
+  if (!result.succeeded())
+    throw Unavailable(fmt::format("addr2line could not read {}: {}", file.string(), result.output));
 
   // Each address is followed by its line, and then by the lines that this was inlined into.
+  const std::string folder = std::filesystem::canonical(file).remove_filename();
+  std::vector<SourceLine> lines;
   std::istringstream output(result.output);
-  int answered = -1;
   for (std::string text; std::getline(output, text);) {
     if (text.starts_with("0x")) {
-      ++answered;
-    } else if (SourceLine line = parse_line(text); line.line > 0 && answered >= 0) {
-      const auto [entry, is_new] = lines.emplace(query.codes.at(answered), line);
-      if (!is_new && is_plumbing(entry->second.file)) entry->second = line;
+      lines.emplace_back();
+    } else if (const SourceLine line = parse_line(text, folder); line.line > 0 && !lines.empty()) {
+      if (lines.back().line == 0 || is_plumbing(lines.back().file)) lines.back() = line;
     }
   }
+  lines.resize(offsets.size());
+  return lines;
 }
-
-}  // namespace
 
 std::map<CodeAddress, SourceLine> find_source_lines(std::span<const CodeAddress> codes) {
   std::map<std::string, Query> queries;
@@ -64,10 +68,15 @@ std::map<CodeAddress, SourceLine> find_source_lines(std::span<const CodeAddress>
     const std::string file = *object->l_name == '\0' ? own_program().string() : object->l_name;
     if (!std::filesystem::exists(file)) continue;
     queries[file].codes.push_back(code);
-    queries[file].offsets.push_back(fmt::format("{:#x}", reinterpret_cast<std::uintptr_t>(code) - object->l_addr));
+    queries[file].offsets.push_back(reinterpret_cast<std::uintptr_t>(code) - object->l_addr);
   }
   std::map<CodeAddress, SourceLine> lines;
-  for (const auto& [file, query] : queries) look_up(file, query, lines);
+  for (const auto& [file, query] : queries) {
+    const std::vector<SourceLine> found = find_source_lines(file, query.offsets);
+    for (std::size_t at = 0; at < found.size(); ++at) {
+      if (found[at].line > 0) lines.emplace(query.codes[at], found[at]);
+    }
+  }
   return lines;
 }
 

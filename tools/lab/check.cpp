@@ -20,10 +20,9 @@ using Ending = ProcessResult::Ending;
 double seconds_by_the_clock(const CheckOptions& options) { return 4 * options.seconds + 20; }
 
 ProcessResult run_worker(const Exercise& exercise, const fs::path& folder, const CheckOptions& options) {
-  std::vector<std::string> command{own_program(),  std::string(kWorkerCommand),
-                                   "--exercise",   std::string(exercise.name),
-                                   "--seed",       std::to_string(options.seed),
-                                   "--time-limit", fmt::format("{}", options.seconds)};
+  std::vector<std::string> command{
+      own_program(), std::string(kWorkerCommand),  "--exercise",   std::string(exercise.name),
+      "--seed",      std::to_string(options.seed), "--time-limit", fmt::format("{}", options.seconds)};
   command.insert(command.end(), options.device_flags.begin(), options.device_flags.end());
   return run_process(with_limits(options.memory_bytes, command),
                      {folder, seconds_by_the_clock(options), kMostPrintedBytes, options.build.should_stop});

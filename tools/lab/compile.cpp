@@ -35,7 +35,8 @@ std::string caller_of(const Exercise& exercise) {
   std::string fields;
   std::vector<std::string> arguments;
   for (const Tensor& tensor : exercise.tensors) {
-    arguments.push_back(fmt::format("static_cast<{}>(engine_call.tensors[{}])", tensor.pointer_type(), arguments.size()));
+    arguments.push_back(
+        fmt::format("static_cast<{}>(engine_call.tensors[{}])", tensor.pointer_type(), arguments.size()));
   }
   for (std::size_t at = 0; at < exercise.sizes.size(); ++at) {
     const std::string size = fmt::format("engine_call.sizes[{}]", at);
@@ -68,12 +69,14 @@ Command words_of(const std::string& text) {
   return {std::istream_iterator<std::string>(stream), {}};
 }
 
-std::vector<Command> prepare_for_gpu(const Submission& submission, const fs::path& folder, const BuildOptions& options) {
+std::vector<Command> prepare_for_gpu(const Submission& submission, const fs::path& folder,
+                                     const BuildOptions& options) {
   write(folder / "module.cu", fmt::format("#include \"kernels/lab/on_gpu.hpp\"\n#line 1 \"{}\"\n{}\n{}", kSourceName,
                                           submission.text, caller_of(*submission.exercise)));
-  return {words_of(fmt::format("-std=c++20 -O3 -lineinfo -arch=sm_{} --expt-relaxed-constexpr -w -shared "
-                               "-Xcompiler -fPIC,-fvisibility=hidden -I . -I beside module.cu -o {}",
-                               options.compute_capability, kModuleName))};
+  return {
+      words_of(fmt::format("-std=c++20 -O3 -lineinfo -arch=sm_{} --expt-relaxed-constexpr -w -shared "
+                           "-Xcompiler -fPIC,-fvisibility=hidden -I . -I beside module.cu -o {}",
+                           options.compute_capability, kModuleName))};
 }
 
 std::vector<Command> prepare_for_emulator(const Submission& submission, const fs::path& folder,
@@ -82,8 +85,9 @@ std::vector<Command> prepare_for_emulator(const Submission& submission, const fs
                              "device_launch_parameters.h", "math_constants.h", "vector_types.h"}) {
     write(folder / header, "");
   }
-  write(folder / "module.cpp", fmt::format("#include \"kernels/lab/on_emulator.hpp\"\n#line 1 \"{}\"\n{}\n{}", kSourceName,
-                                           rewrite_for_host(submission.text), caller_of(*submission.exercise)));
+  write(folder / "module.cpp",
+        fmt::format("#include \"kernels/lab/on_emulator.hpp\"\n#line 1 \"{}\"\n{}\n{}", kSourceName,
+                    rewrite_for_host(submission.text), caller_of(*submission.exercise)));
   // The linker puts what has a value first, and this file's other variable last. Each keeps a margin clear.
   write(folder / "margins.cpp", fmt::format("alignas(65536) thread_local char {} = 1;\n"
                                             "alignas(65536) thread_local char engine_lab_margin[32768];\n",
@@ -123,7 +127,8 @@ int line_of(const std::string& diagnostic) {
   if (is_in_caller && first_line == 0) {
     shown = fmt::format("the file must close all its braces, keep the starter's types, and define\n  {}\n",
                         submission.exercise->signature());
-  } else if (kind == DeviceKind::kEmulator && (shown.find("cuda") != shown.npos || shown.find(".h: No such") != shown.npos)) {
+  } else if (kind == DeviceKind::kEmulator &&
+             (shown.find("cuda") != shown.npos || shown.find(".h: No such") != shown.npos)) {
     shown += "The emulator offers only part of CUDA. docs/lab.md lists it.\n";
   }
   if (shown.ends_with('\n')) shown.pop_back();
@@ -147,7 +152,8 @@ void compile(const Submission& submission, const fs::path& folder, const BuildOp
         run_process(with_limits(kMostMemoryBytes, step), {folder, kMostSeconds, kMostOutputBytes, options.should_stop});
     if (result.succeeded()) continue;
     constexpr int kCannotRun = 126;  // and 127 if it is not found
-    if (result.ending == ProcessResult::Ending::kExited && result.code >= kCannotRun && result.output.starts_with("env:")) {
+    if (result.ending == ProcessResult::Ending::kExited && result.code >= kCannotRun &&
+        result.output.starts_with("env:")) {
       throw Unavailable(fmt::format("the compiler {} cannot be run. Install it, or name another in {}.", compiler,
                                     is_for_gpu ? "ENGINE_NVCC" : "ENGINE_CXX"));
     }

@@ -21,9 +21,9 @@ enum class Kind : std::uint8_t {
   kTimeOut,
 };
 
-constexpr std::array<std::string_view, 9> kKindNames = {"compile error", "wrong value", "output not written",
-                                                        "out of bounds", "race",        "divergent barrier",
-                                                        "launch refused", "crash",      "time-out"};
+constexpr std::array<std::string_view, 9> kKindNames = {"compile error",  "wrong value", "output not written",
+                                                        "out of bounds",  "race",        "divergent barrier",
+                                                        "launch refused", "crash",       "time-out"};
 
 constexpr std::string_view to_string(Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 

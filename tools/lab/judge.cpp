@@ -16,7 +16,8 @@ std::string name_element(const Tensor& tensor, const Shape& shape, Index positio
   if (tensor.axes.size() == 2) coordinates = {position / shape.c, position % shape.c};
   std::vector<std::string> parts;
   parts.reserve(coordinates.size());
-  for (const Index coordinate : coordinates) parts.push_back(fmt::format("{} {}", tensor.axes[parts.size()], coordinate));
+  for (const Index coordinate : coordinates)
+    parts.push_back(fmt::format("{} {}", tensor.axes[parts.size()], coordinate));
   return fmt::format("{}[{}] ({})", tensor.name, position, fmt::join(parts, ", "));
 }
 
@@ -48,16 +49,16 @@ void judge_tensor(const Tensor& tensor, const TensorType& type, const Array& exp
     (std::memcmp(&actual[at * size], &unwritten[at * size], size) == 0 ? missing : wrong).add(at);
   }
   if (missing.count > 0) {
-    findings.push_back({Kind::kNotWritten, fmt::format("{} was never written. That is so of {} of its {} elements.",
-                                                       name_element(tensor, type.shape, missing.first), missing.count,
-                                                       expected.size())});
+    findings.push_back({Kind::kNotWritten,
+                        fmt::format("{} was never written. That is so of {} of its {} elements.",
+                                    name_element(tensor, type.shape, missing.first), missing.count, expected.size())});
   }
   if (wrong.count > 0) {
     const double value = element_of(type.dtype, actual, wrong.first);
-    findings.push_back({Kind::kWrongValue,
-                        fmt::format("{} is {:.7g}, and should be {:.7g}. Wrong: {} of its {} elements.{}",
-                                    name_element(tensor, type.shape, wrong.first), value, expected[wrong.first],
-                                    wrong.count, expected.size(), advice_for(tensor, value))});
+    findings.push_back(
+        {Kind::kWrongValue, fmt::format("{} is {:.7g}, and should be {:.7g}. Wrong: {} of its {} elements.{}",
+                                        name_element(tensor, type.shape, wrong.first), value, expected[wrong.first],
+                                        wrong.count, expected.size(), advice_for(tensor, value))});
   }
 }
 

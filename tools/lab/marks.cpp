@@ -76,15 +76,16 @@ std::vector<Mark> mark_all(const fs::path& folder, const std::vector<fs::path>& 
 }
 
 std::string to_csv(const std::vector<Mark>& marks, double points, std::uint64_t seed) {
-  std::string csv = fmt::format("{}file,exercise,passed,score,max_score,cases_passed,cases,findings,first_finding,seed\r\n",
-                                kCsvStart);
+  std::string csv = fmt::format(
+      "{}file,exercise,passed,score,max_score,cases_passed,cases,findings,first_finding,seed\r\n", kCsvStart);
   for (const Mark& mark : marks) {
     const Verdict& verdict = mark.verdict;
     const Exercise* exercise = verdict.submission.exercise;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{}\r\n", csv_text(mark.name), exercise == nullptr ? "" : exercise->name,
-                       verdict.passed(), score_of(mark, points), points, verdict.cases_passed, verdict.cases,
-                       csv_text(list_kinds(verdict)),
-                       csv_text(verdict.passed() ? "" : printable(describe(verdict.findings[0], verdict.submission))), seed);
+    csv += fmt::format("{},{},{},{},{},{},{},{},{},{}\r\n", csv_text(mark.name),
+                       exercise == nullptr ? "" : exercise->name, verdict.passed(), score_of(mark, points), points,
+                       verdict.cases_passed, verdict.cases, csv_text(list_kinds(verdict)),
+                       csv_text(verdict.passed() ? "" : printable(describe(verdict.findings[0], verdict.submission))),
+                       seed);
   }
   return csv;
 }
@@ -103,9 +104,7 @@ Json to_gradescope(const std::vector<Mark>& marks, double points, std::uint64_t 
                      {"output", to_text(mark.verdict)},
                      {"output_format", "text"}});
   }
-  return {{"score", total},
-          {"tests", tests},
-          {"extra_data", {{"format_version", kJsonFormatVersion}, {"seed", seed}}}};
+  return {{"score", total}, {"tests", tests}, {"extra_data", {{"format_version", kJsonFormatVersion}, {"seed", seed}}}};
 }
 
 }  // namespace engine::lab

@@ -60,7 +60,8 @@ Module::Module(const std::filesystem::path& file, DeviceKind kind, bool is_check
     auto* start = static_cast<std::byte*>(dlsym(library, kAnchorSymbol));
     std::vector<emulator::SharedVariable> variables;
     variables.reserve(symbols.size());
-    for (const ThreadLocal& each : symbols) variables.push_back({each.name, std::span(start + each.offset, each.bytes)});
+    for (const ThreadLocal& each : symbols)
+      variables.push_back({each.name, std::span(start + each.offset, each.bytes)});
     return variables;
   };
 }

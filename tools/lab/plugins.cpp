@@ -55,8 +55,7 @@ void Plugins::load(const Exercise& exercise, const std::filesystem::path& module
   registry_.insert(registry_.begin(), {.op = exercise.op,
                                        .name = kPluginName,
                                        .launch = launch,
-                                       .refusal = outside_exercise,
-                                       .can_be_recorded = false});
+                                       .refusal = outside_exercise});
 }
 
 void Plugins::launch(const Call& call) {

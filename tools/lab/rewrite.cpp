@@ -20,7 +20,9 @@ struct Edit {
   std::string text;
 };
 
-bool is_in_word(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || (letter & 0x80) != 0; }
+bool is_in_word(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || (letter & 0x80) != 0;
+}
 
 // One past the end of the comment or literal that starts at `at`; or `at` itself if none does.
 std::size_t skip_comment_or_string(std::string_view source, std::size_t at) {
@@ -75,7 +77,9 @@ class Rewriter {
   }
 
   bool is_word(int at) const { return at >= 0 && at < std::ssize(tokens_) && is_in_word(tokens_[at].text[0]); }
-  void replace(int at, std::string text) { edits.push_back({tokens_[at].at, tokens_[at].text.size(), std::move(text)}); }
+  void replace(int at, std::string text) {
+    edits.push_back({tokens_[at].at, tokens_[at].text.size(), std::move(text)});
+  }
   void insert_before(int at, std::string text) { edits.push_back({tokens_[at].at, 0, std::move(text)}); }
 
   // The token that opens what `last` closes, or -1.

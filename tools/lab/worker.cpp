@@ -82,7 +82,8 @@ struct {
 class Note {
  public:
   template <class... Values>
-  Note(Kind kind, fmt::format_string<Values...> format, Values&&... values) : mishap_{kind, false, progress.case_number} {
+  Note(Kind kind, fmt::format_string<Values...> format, Values&&... values)
+      : mishap_{kind, false, progress.case_number} {
     fmt::format_to_n(mishap_.text.data(), mishap_.text.size() - 1, format, std::forward<Values>(values)...);
   }
 
@@ -113,7 +114,9 @@ class Note {
   }
 
  private:
-  void write_out() const { [[maybe_unused]] const ssize_t written = write(progress.mishaps, &mishap_, sizeof(mishap_)); }
+  void write_out() const {
+    [[maybe_unused]] const ssize_t written = write(progress.mishaps, &mishap_, sizeof(mishap_));
+  }
 
   Mishap mishap_;
   std::size_t depth_ = 0;
@@ -126,8 +129,9 @@ Note describe_signal(int signal, const void* address) {
   if (signal == SIGABRT) return {Kind::kCrash, "it aborted, as a failed assert does."};
   if (signal == SIGFPE) return {Kind::kCrash, "host code divides an integer by zero."};
   if (signal == SIGILL || signal == SIGTRAP) return {Kind::kCrash, "it reached a trap, or an illegal instruction."};
-  return Note(Kind::kCrash, "host code touches memory that it cannot reach. Only a kernel that was launched with "
-                            "<<<...>>> can read or write device memory.")
+  return Note(Kind::kCrash,
+              "host code touches memory that it cannot reach. Only a kernel that was launched with "
+              "<<<...>>> can read or write device memory.")
       .about(address);
 }
 
@@ -146,7 +150,8 @@ void watch_for_signals(double seconds) {
   struct sigaction action{};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF})
+    sigaction(signal, &action, nullptr);
   // The CPU's time, so that a busy machine gives the same verdict as an idle one.
   progress.seconds = seconds;
   const auto microseconds = static_cast<Index>(std::ceil(seconds * 1e6));
@@ -209,12 +214,14 @@ void run_cases(Device& device, const Exercise& exercise, const std::filesystem::
     progress.module = &module.emplace(folder / kModuleName, device.kind(), true);
     for (const Problem& problem : cases_of(exercise)) {
       ++progress.case_number;
-      run_case(device, *module, exercise, problem, inputs_of(problem, seed), folder / tensors_name(progress.case_number));
+      run_case(device, *module, exercise, problem, inputs_of(problem, seed),
+               folder / tensors_name(progress.case_number));
     }
   } catch (const KernelFault& error) {
     const Fault& fault = error.fault();
     std::string_view text = error.what();
-    if (constexpr std::string_view kPrefix = "the kernel, "; text.starts_with(kPrefix)) text.remove_prefix(kPrefix.size());
+    if (constexpr std::string_view kPrefix = "the kernel, "; text.starts_with(kPrefix))
+      text.remove_prefix(kPrefix.size());
     Note(kind_of(fault.kind), "{}.", text).at(fault.code, fault.rival).about(fault.address).write_and_exit();
   } catch (const LaunchRefused& refusal) {
     Note(Kind::kLaunchRefused, "{}.", refusal.what()).at(refusal.code).write_and_exit();

@@ -91,6 +91,7 @@ struct BenchChoice {
       }
       all.push_back(flag);
     }
+    all.push_back(setup.plugins.flag());
     return all;
   }
 };
@@ -113,20 +114,6 @@ void check_flags(const BenchChoice& choice) {
   if (setup.json) require_writable(*setup.json, "--json");
 }
 
-// With cuDNN and cuBLAS among its choices if they can be had, and otherwise it says why not.
-Selector make_widest_selector(const SetupChoice& choice, const Device& device) {
-  const auto make = [&](std::string_view policy) {
-    return make_selector(device.backend(), device.kind(), choice.device.precision_on(device), {std::string(policy)});
-  };
-  try {
-    if (device.kind() == DeviceKind::kGpu) return make(kFastestKernels);
-    say("Library cuDNN and cuBLAS are left out: they run only on a real GPU");
-  } catch (const Unavailable& reason) {
-    say("Library cuDNN and cuBLAS are left out: {}", reason.what());
-  }
-  return make(kOwnKernels);
-}
-
 std::vector<bench::LayerProblem> list_problems(const BenchChoice& choice, const Selector& selector) {
   std::vector<bench::LayerProblem> problems;
   for (const std::vector<Index>& sizes : choice.shapes) {
@@ -138,7 +125,7 @@ std::vector<bench::LayerProblem> list_problems(const BenchChoice& choice, const 
     const RunSpec spec{.net = *setup.net,
                        .net_options = {.width = setup.net_id().width},
                        .batch_size = batch_to_study(setup),
-                       .fuse = setup.fuse};
+                       .fuse = setup.fuses()};
     say("Net     {}, in batches of {}", spec.net_title(), spec.batch_size);
     problems = bench::problems_in_net(spec, selector, choice.ops, choice.layer);
   }
@@ -160,6 +147,11 @@ void check_names(const BenchChoice& choice, const std::vector<bench::LayerProble
   }
   if (names.empty()) {
     throw BadInput(fmt::format("the {} has no kernel for {}.", selector.backend().target.name, choice.ops.at(0)));
+  }
+  for (const Implementation& kernel : *selector.backend().registry) {
+    const auto has_its_op = [&](const bench::LayerProblem& each) { return each.problem.op->name() == kernel.op; };
+    if (kernel.name != lab::kPluginName || std::ranges::any_of(problems, has_its_op)) continue;
+    throw BadInput(fmt::format("--plugin: it is a kernel for {}, which is not being measured.", kernel.op));
   }
   for (const std::string& name : choice.only) {
     if (names.contains(name)) continue;
@@ -192,7 +184,9 @@ void run_bench(BenchChoice choice) {
   const bool emulates = choice.setup.device.kind == DeviceKind::kEmulator;
   if (emulates) choice.setup.device.counts = &counts;
   const std::unique_ptr<Device> device = open_device(choice.setup.device);
-  const Selector selector = make_widest_selector(choice.setup, *device);
+  const std::unique_ptr<lab::Plugins> plugins = choice.setup.plugins.load(*device, choice.setup.device);
+  const Selector selector = make_widest_selector(plugins ? plugins->backend() : device->backend(), device->kind(),
+                                                 choice.setup.device.precision_on(*device));
   const std::vector<bench::LayerProblem> problems = list_problems(choice, selector);
   check_names(choice, problems, selector);
   const std::optional<bench::Roofs> roofs = bench::measure_roofs(*device);

@@ -51,8 +51,10 @@ Command new_command() {
           "Write the starter for an exercise",
           {{"exercise", "EXERCISE", lab::list_exercises(),
             [choice](const std::string& text) { choice->exercise = &lab::find_exercise(text); }},
-           {"file", "FILE.cu", "A file that does not exist yet", [choice](const std::string& text) { choice->file = text; }},
-           {"--json", "FILE", "Also write the results as JSON", [choice](const std::string& text) { choice->json = text; }}},
+           {"file", "FILE.cu", "A file that does not exist yet",
+            [choice](const std::string& text) { choice->file = text; }},
+           {"--json", "FILE", "Also write the results as JSON",
+            [choice](const std::string& text) { choice->json = text; }}},
           [choice] { write_starter(*choice); }};
 }
 

@@ -1,0 +1,51 @@
+#include "tools/cli/plugin_choice.hpp"
+
+#include <fmt/format.h>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "tools/cli/console.hpp"
+
+namespace engine::cli {
+
+Flag PluginChoice::flag() {
+  return {"--plugin", "FILE.cu", "Run this answer to an exercise in place of the engine's kernel. It may be repeated",
+          [this](const std::string& text) { files.push_back(text); }, true};
+}
+
+std::unique_ptr<lab::Plugins> PluginChoice::load(const Device& device, const DeviceChoice& choice) const {
+  if (files.empty()) return nullptr;
+  auto plugins = std::make_unique<lab::Plugins>(device);
+  for (const std::string& file : files) {
+    say("Plugin  {} answers {}", printable(file), plugins->add(file, choice.counts != nullptr).name);
+  }
+  say("        Nothing is fused, so that each op has a kernel of its own{}",
+      device.kind() == DeviceKind::kGpu ? ", and there is no CUDA graph" : "");
+  return plugins;
+}
+
+void report_plugins(const lab::Plugins& plugins, const Schedule& schedule) {
+  for (const Implementation& plugin : *plugins.backend().registry) {
+    if (plugin.name != lab::kPluginName) continue;
+    int layers = 0;
+    std::map<std::string, int> left;  // layers, by the reason
+    for (std::size_t at = 0; at < schedule.implementations.size(); ++at) {
+      if (schedule.implementations[at]->op != plugin.op) continue;
+      ++layers;
+      if (schedule.implementations[at] == &plugin) continue;
+      const Problem problem = schedule.graph.problem(schedule.graph.nodes[at]);
+      ++left[plugin.refusal(problem, plugins.backend().target).value_or("--kernels names another kernel")];
+    }
+    int taken = layers;
+    std::string reasons;
+    for (const auto& [reason, count] : left) {
+      taken -= count;
+      reasons += fmt::format("; not in {}, as {}", count, reason);
+    }
+    if (layers == 0) throw BadInput(fmt::format("--plugin: this run has no {}, so nothing would use it.", plugin.op));
+    if (taken == 0) throw BadInput(fmt::format("--plugin: it would run in no {} layer{}.", plugin.op, reasons));
+    say("Plugin  runs {} in {} of {} layers{}", plugin.op, taken, layers, reasons);
+  }
+}
+
+}  // namespace engine::cli
