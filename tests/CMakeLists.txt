@@ -48,6 +48,11 @@ add_subdirectory(examples)
 engine_test(cli engine_tools)
 add_dependencies(test_cli engine)
 
+engine_test(lab engine_tools SUITES answers mistakes commands nvcc)
+add_dependencies(test_lab engine)
+target_compile_definitions(test_lab PRIVATE ENGINE_ANSWERS="${CMAKE_CURRENT_SOURCE_DIR}/lab/answers"
+                                            ENGINE_HAS_CUDA=$<BOOL:${ENGINE_HAS_CUDA}>)
+
 add_library(nvml_stand_in MODULE tools/nvml/stand_in.cpp)
 target_link_libraries(nvml_stand_in PRIVATE engine_warnings)
 engine_test(tools engine_tools)

@@ -138,6 +138,33 @@ void launch_store_count(const Call& call) {
 
 void peek_from_launcher(const Call& call) { launch(call, store, {.threads = 1}, *call.input(0), call.output(0)); }
 
+template <class T, int Stride, int Offset = 0>
+__global__ void gather(const float* in, float* out) {
+  const int index = blockIdx.x * blockDim.x + threadIdx.x;
+  reinterpret_cast<T*>(out)[index] = reinterpret_cast<const T*>(in)[index * Stride + Offset];
+}
+
+// A 32 x 32 matrix, through a tile whose rows are Pitch floats apart.
+template <int Pitch>
+__global__ void transpose(const float* in, float* out) {
+  auto& tile = shared_memory<float[32][Pitch]>();
+  const int row = threadIdx.x / 32;
+  const int column = threadIdx.x % 32;
+  tile[row][column] = in[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = tile[column][row];
+}
+
+template <bool Atomic>
+__global__ void count_blocks(const float* /*in*/, float* out) {
+  if (threadIdx.x != 0) return;
+  if (Atomic) {
+    atomicAdd(out, 1);
+  } else {
+    *out += 1;
+  }
+}
+
 template <auto Kernel, Grid Shape = kOneBlock>
 Implementation specimen(std::string_view name) {
   return {"specimen", name, [](const Call& call) { launch(call, Kernel, Shape, call.input(0), call.output(0)); }};
@@ -171,6 +198,17 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
       specimen<copy_vector_or_zeros<2>, Grid{.threads = 2, .shared_bytes = 32}>("misaligned copy"),
       specimen<shuffles>("shuffles"),
       specimen<number_blocks, Grid{2, 3, 2, 33}>("number blocks"),
+      specimen<gather<float, 1>, Grid{4}>("coalesced copy"),
+      specimen<gather<float, 1, 1>, Grid{4}>("shifted copy"),
+      specimen<gather<float, 0>, Grid{4}>("stride 0"),
+      specimen<gather<float, 2>, Grid{4}>("stride 2"),
+      specimen<gather<float, 4>, Grid{4}>("stride 4"),
+      specimen<gather<float, 32>, Grid{4}>("stride 32"),
+      specimen<gather<float4, 1>, Grid{4}>("vector copy"),
+      specimen<transpose<32>, Grid{.threads = 1024, .shared_bytes = 4096}>("unpadded transpose"),
+      specimen<transpose<33>, Grid{.threads = 1024, .shared_bytes = 4224}>("padded transpose"),
+      specimen<count_blocks<true>, Grid{2}>("atomic block count"),
+      specimen<count_blocks<false>, Grid{2}>("plain block count"),
       specimen<round_to_tf32>("round"),
       specimen<multiply<2, mma_tf32>, Grid{.threads = 32}>("mma"),
       specimen<multiply<2, mma_fp16>, Grid{.threads = 32}>("mma fp16"),

@@ -18,7 +18,7 @@ const Registry& specimens();
 
 namespace test {
 
-// One specimen on an emulator of its own, with an input and an output of kFloats each. The input counts from 0.
+// One specimen on an emulator of its own, with an input and an output of `floats` each. The input counts from 0.
 class Specimen {
  public:
   static constexpr Index kFloats = 510;  // not a multiple of four, so a canary lies between it and its guard
@@ -27,6 +27,9 @@ class Specimen {
     bool checked = false;
     ThreadOrder order = ThreadOrder::kForward;
     std::string_view card = "h100";
+    Index floats = kFloats;
+    CountsByCode* counts = nullptr;
+    bool global_races = false;
   };
 
   Specimen(std::string_view name, const Options& options) {
@@ -34,11 +37,15 @@ class Specimen {
     const auto found = std::ranges::find(all, name, &Implementation::name);
     if (found == all.end()) throw std::logic_error(fmt::format("no specimen is called {}", name));
 
-    device = make_emulator(find_card(options.card), {.host_threads = 2, .order = options.order, .registry = &all});
-    input = device->allocate(kFloats * 4);
-    output = device->allocate(kFloats * 4);
-    std::vector<float> counting(kFloats);
-    for (Index i = 0; i < kFloats; ++i) counting[i] = i;
+    device = make_emulator(find_card(options.card), {.host_threads = 2,
+                                                     .order = options.order,
+                                                     .registry = &all,
+                                                     .counts = options.counts,
+                                                     .global_races = options.global_races});
+    input = device->allocate(options.floats * 4);
+    output = device->allocate(options.floats * 4);
+    std::vector<float> counting(options.floats);
+    for (Index i = 0; i < options.floats; ++i) counting[i] = i;
     device->upload<float>(input.get(), counting);
     launches = {{&*found, {.inputs = {input.get()}, .outputs = {output.get()}}, "layer"}};
     device->attach(launches[0].call);

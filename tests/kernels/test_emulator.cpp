@@ -83,6 +83,13 @@ TEST_CASE("a missing barrier or wait gives a wrong result in the fast build") {
   }
 }
 
+TEST_CASE("races between blocks are found when that is asked for") {
+  const Specimen::Options options{.checked = true, .global_races = true};
+  check_complaint("plain block count", options, "which another block writes");
+  CHECK(Specimen("atomic block count", options).complaint() == "");
+  CHECK(Specimen("number blocks", options).complaint() == "");
+}
+
 TEST_CASE("the reverse order exposes a race that the forward order wins") {
   CHECK(Specimen("lucky broadcast", {}).run(kThreads) == std::vector<float>(kThreads, 7));
   CHECK(has_nan(Specimen("lucky broadcast", {.order = ThreadOrder::kReverse}).run(kThreads)));

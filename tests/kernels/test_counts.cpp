@@ -1,0 +1,58 @@
+// The modelled counts, against what the CUDA programming guide's rules give by hand.
+#include <doctest/doctest.h>
+
+#include "tests/kernels/specimens.hpp"
+
+namespace engine::test {
+namespace {
+
+// Each specimen has 1,024 threads, so each of its loads and stores makes 32 requests.
+constexpr Index kWarps = 32;
+constexpr Index kSectorsInARow = 32 * sizeof(float) / 32;
+
+AccessCounts count(std::string_view name) {
+  CountsByCode by_code;
+  Specimen(name, {.checked = true, .floats = 32 * 1024, .counts = &by_code}).run(1);
+  AccessCounts total;
+  for (const auto& [code, counts] : by_code) total += counts;
+  return total;
+}
+
+TEST_CASE("a coalesced copy touches four sectors in each request") {
+  const AccessCounts counts = count("coalesced copy");
+  CHECK(counts.global_requests == 2 * kWarps);
+  CHECK(counts.sectors_per_request() == kSectorsInARow);
+  CHECK(counts.least_global_sectors == counts.global_sectors);
+  CHECK(counts.shared_requests == 0);
+  CHECK(counts.barriers == 0);
+}
+
+TEST_CASE("a strided load touches more sectors, up to one for each lane") {
+  for (const auto [name, sectors] :
+       {std::pair("stride 0", 1), {"shifted copy", 5}, {"stride 2", 8}, {"stride 4", 16}, {"stride 32", 32}}) {
+    INFO(std::string(name));
+    const AccessCounts counts = count(name);
+    CHECK(counts.global_requests == 2 * kWarps);
+    CHECK(counts.global_sectors == kWarps * (sectors + kSectorsInARow));
+  }
+}
+
+TEST_CASE("a float4 is one request") {
+  const AccessCounts counts = count("vector copy");
+  CHECK(counts.global_requests == 2 * kWarps);
+  CHECK(counts.sectors_per_request() == 4 * kSectorsInARow);
+}
+
+TEST_CASE("a tile's column lies in one bank, unless its rows are padded") {
+  for (const auto [name, extra_passes] : {std::pair("unpadded transpose", 31), {"padded transpose", 0}}) {
+    INFO(std::string(name));
+    const AccessCounts counts = count(name);
+    CHECK(counts.shared_requests == 2 * kWarps);
+    CHECK(counts.bank_conflicts == kWarps * extra_passes);
+    CHECK(counts.sectors_per_request() == kSectorsInARow);
+    CHECK(counts.barriers == 1);
+  }
+}
+
+}  // namespace
+}  // namespace engine::test

@@ -1,0 +1,42 @@
+// The model answers in answers/, and ways to spoil them.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/program.hpp"
+
+namespace engine::test {
+
+// `name` has no extension.
+inline std::string answer(const std::string& name) {
+  return read_file(std::filesystem::path(ENGINE_ANSWERS) / (name + ".cu"));
+}
+
+inline std::vector<std::string> all_answers() {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(ENGINE_ANSWERS)) names.push_back(entry.path().stem());
+  return names;
+}
+
+inline std::string edited(std::string text, const std::string& from, const std::string& to) {
+  const std::size_t at = text.find(from);
+  REQUIRE_MESSAGE(at != std::string::npos, "the answer has no: ", from);
+  return text.replace(at, from.size(), to);
+}
+
+inline nlohmann::json read_json(const Workplace& place, const std::string& name = "run.json") {
+  return nlohmann::json::parse(place.read(name));
+}
+
+// Marks the folder "class", and gives each submission's verdict by its name.
+inline std::map<std::string, nlohmann::json> grade(const Workplace& place, const std::string& flags = "") {
+  place.run("lab grade class --device emu --seed 7 --json run.json " + flags);
+  const nlohmann::json results = read_json(place);
+  std::map<std::string, nlohmann::json> verdicts;
+  for (const auto& verdict : results.at("submissions")) {
+    verdicts[std::filesystem::path(verdict.at("file").get<std::string>()).stem()] = verdict;
+  }
+  return verdicts;
+}
+
+}  // namespace engine::test

@@ -1,0 +1,69 @@
+#include "tests/lab/answers.hpp"
+
+#include "tests/support/full_run.hpp"
+#include "tests/support/skip.hpp"
+#include "tools/lab/compile.hpp"
+#include "tools/lab/finding.hpp"
+#include "tools/lab/module.hpp"
+
+namespace engine::test {
+namespace {
+
+TEST_CASE("correct kernels in many styles get no finding" * doctest::test_suite("answers")) {
+  const Workplace place;
+  for (const std::string& name : all_answers()) place.folder.write("class/" + name + ".cu", answer(name));
+  const auto verdicts = grade(place);
+  CHECK(verdicts.size() >= 12);
+  for (const auto& [name, verdict] : verdicts) {
+    INFO(verdict.dump());
+    CHECK(verdict.at("passed") == true);
+    CHECK(verdict.at("cases_passed") == verdict.at("cases"));
+    CHECK(verdict.at("cases") >= 9);
+  }
+}
+
+TEST_CASE("each starter compiles, and fails" * doctest::test_suite("answers")) {
+  const Workplace place;
+  std::filesystem::create_directory(place.folder.path() / "class");
+  for (const lab::Exercise& exercise : lab::all_exercises()) {
+    const std::string name(exercise.name);
+    place.run("lab new " + name + " class/" + name + ".cu");
+  }
+  const auto verdicts = grade(place);
+  CHECK(verdicts.size() == 6);
+  for (const auto& [name, verdict] : verdicts) {
+    INFO(verdict.dump());
+    CHECK(verdict.at("exercise") == name);
+    CHECK(verdict.at("findings").at(0).at("kind") == "output not written");
+    CHECK(verdict.at("cases_passed") == 0);
+  }
+}
+
+// This runs no kernel, so it needs no GPU.
+TEST_CASE("nvcc takes the same files, and its errors have their line" * doctest::test_suite("nvcc")) {
+  if (!ENGINE_HAS_CUDA) skip_program("this build has no CUDA Toolkit");
+  const auto compile = [](const std::string& text) {
+    const TempFolder folder;
+    folder.write("it's $(mine)/é.cu", text);
+    lab::compile(lab::read_submission(folder.path() / "it's $(mine)/é.cu", nullptr), folder.path(),
+                 {DeviceKind::kGpu, 75});
+    const lab::Module loads(folder.path() / lab::kModuleName, DeviceKind::kGpu, false);
+  };
+  for (const std::string& name : is_full_run() ? all_answers() : std::vector<std::string>{"max-pool"}) {
+    INFO(name);
+    CHECK_NOTHROW(compile(answer(name)));
+  }
+  for (const lab::Exercise& exercise : lab::all_exercises().first(is_full_run() ? 6 : 0)) {
+    CHECK_NOTHROW(compile(std::string(lab::starter_of(exercise))));
+  }
+  try {
+    compile(edited(answer("gemm"), "threadIdx.x", "threadidx.x"));
+    FAIL("it compiled");
+  } catch (const lab::CompileError& error) {
+    CHECK(error.line == 7);
+    CHECK(contains(error.what(), "é.cu(7)"));
+  }
+}
+
+}  // namespace
+}  // namespace engine::test
