@@ -1,6 +1,7 @@
 #include "tools/lab/cases.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/ops/batch_norm.hpp"

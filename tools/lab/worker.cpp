@@ -6,10 +6,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 #include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "kernels/emulator/access.hpp"
 #include "kernels/emulator/pages.hpp"
