@@ -28,7 +28,7 @@ TEST_CASE("a coalesced copy touches four sectors in each request") {
 }
 
 TEST_CASE("a strided load touches more sectors, up to one for each lane") {
-  for (const auto [name, sectors] :
+  for (const auto& [name, sectors] :
        {std::pair("stride 0", 1), {"shifted copy", 5}, {"stride 2", 8}, {"stride 4", 16}, {"stride 32", 32}}) {
     INFO(std::string(name));
     const AccessCounts counts = count(name);
@@ -44,7 +44,7 @@ TEST_CASE("a float4 is one request") {
 }
 
 TEST_CASE("a tile's column lies in one bank, unless its rows are padded") {
-  for (const auto [name, extra_passes] : {std::pair("unpadded transpose", 31), {"padded transpose", 0}}) {
+  for (const auto& [name, extra_passes] : {std::pair("unpadded transpose", 31), {"padded transpose", 0}}) {
     INFO(std::string(name));
     const AccessCounts counts = count(name);
     CHECK(counts.shared_requests == 2 * kWarps);

@@ -32,10 +32,10 @@ TEST_CASE("dynamic shared arrays are rewritten") {
 }
 
 TEST_CASE("the rest stays as it is") {
-  for (const std::string source : {"// k<<<1, 1>>>();", "/* extern __shared__ T s[]; */", R"(puts("\"k<<<1, 1>>>()");)",
-                                   R"x(R"a(")k<<<1, 1>>>())a")x", "operator<<<T>(x);", "k<<<1, 1", "__shared__ T s[4];",
-                                   "extern int x; __shared__ T s[4];", "/*", "\"\\"
-       }) {
+  for (const std::string source :
+       {"// k<<<1, 1>>>();", "/* extern __shared__ T s[]; */", R"x(puts("\"k<<<1, 1>>>()");)x",
+        R"x(R"a(")k<<<1, 1>>>())a")x", "operator<<<T>(x);", "k<<<1, 1", "__shared__ T s[4];",
+        "extern int x; __shared__ T s[4];", "/*", "\"\\"}) {
     CHECK(rewrite_for_host(source) == source);
   }
 }
