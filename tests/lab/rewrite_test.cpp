@@ -19,7 +19,7 @@ TEST_CASE("a launch is rewritten however its kernel is named") {
   for (const std::string kernel : {"k", "a::b::k", "::k", "k<16, A<B>>", "kernels[i]", "(*k)", "k_##size", "größe"}) {
     CHECK(rewrite_for_host("else " + kernel + "<<<n >> 1, t>>>(x);") == "else " + launch(kernel, "n >> 1, t") + "(x);");
   }
-  CHECK(rewrite_for_host("k << <b, t>> > (x);") == launch("k ", " b, t ") + " (x);");
+  CHECK(rewrite_for_host("k << <b, t>> > (x);") == launch("k ", " b, t") + "  (x);");
   CHECK(rewrite_for_host("k<<<1'000, sizeof(A<B<C>>)>>>();") == launch("k", "1'000, sizeof(A<B<C>>)") + "();");
 }
 

@@ -51,7 +51,7 @@ void judge_tensor(const Tensor& tensor, const TensorType& type, const Array& exp
   }
   if (missing.count > 0) {
     findings.push_back({Kind::kNotWritten,
-                        fmt::format("{} was never written. That is so of {} of its {} elements.",
+                        fmt::format("{} was never written. Not written: {} of its {} elements.",
                                     name_element(tensor, type.shape, missing.first), missing.count, expected.size())});
   }
   if (wrong.count > 0) {
@@ -85,6 +85,8 @@ std::vector<Finding> judge(const Exercise& exercise, const Problem& problem, std
     judge_tensor(tensor, *type, to_channels_last(type->shape, expected), tensors.first(bytes_of(type)), findings);
     tensors = tensors.subspan(bytes_of(type));
   }
+  // What is missing is the plainer fault, and often explains the rest.
+  std::ranges::stable_partition(findings, [](const Finding& finding) { return finding.kind == Kind::kNotWritten; });
   return findings;
 }
 
