@@ -212,6 +212,8 @@ void EmulatedModule::enqueue(void* stream, const Arguments& arguments) {
     host::Turn turn{*this, device, queue, memory, find_shared_variables()};
     turn.variables.push_back({"memory that the launch's third argument sizes"});
     host::current_turn = &turn;
+    // A kernel that is called with no <<<...>>> then acts as thread 0, and is caught touching device memory.
+    cuda::threadIdx = cuda::blockIdx = {0, 0, 0};
     const std::shared_ptr<void> leave(nullptr, [](void*) { host::current_turn = nullptr; });
     entry(arguments, nullptr);
   };

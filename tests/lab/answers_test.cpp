@@ -14,6 +14,7 @@ TEST_CASE("correct kernels in many styles get no finding" * doctest::test_suite(
   for (const std::string& name : all_answers()) place.folder.write("class/" + name + ".cu", answer(name));
   const auto verdicts = grade(place);
   CHECK(verdicts.size() >= 12);
+  CHECK(read_json(place, "marks/results.json").at("score") == 6);
   for (const auto& [name, verdict] : verdicts) {
     INFO(verdict.dump());
     CHECK(verdict.at("passed") == true);

@@ -113,6 +113,7 @@ int line_of(const std::string& diagnostic) {
   int count = 0;
   int first_line = 0;
   bool is_in_caller = false;
+  bool lacks_some_cuda = false;
   for (std::string line; count < kLinesShown && std::getline(lines, line);) {
     const bool is_error = line.find("error") != std::string::npos && !line.starts_with(' ');
     if (is_error && line.starts_with(kCallerName)) {
@@ -121,14 +122,16 @@ int line_of(const std::string& diagnostic) {
     }
     if (line.starts_with(kCallerName)) continue;
     if (first_line == 0 && (is_error || line.ends_with("required from here"))) first_line = line_of(line);
+    for (const char* sign : {"'cuda", "'__", "cuda_", "mma.h", "cooperative_groups", "thrust/", "cub/", "cublas"}) {
+      lacks_some_cuda |= is_error && line.find(sign) != std::string::npos;
+    }
     shown += line + '\n';
     ++count;
   }
   if (is_in_caller && first_line == 0) {
     shown = fmt::format("the file must close all its braces, keep the starter's types, and define\n  {}\n",
                         submission.exercise->signature());
-  } else if (kind == DeviceKind::kEmulator &&
-             (shown.find("cuda") != shown.npos || shown.find(".h: No such") != shown.npos)) {
+  } else if (kind == DeviceKind::kEmulator && lacks_some_cuda) {
     shown += "The emulator offers only part of CUDA. docs/lab.md lists it.\n";
   }
   if (shown.ends_with('\n')) shown.pop_back();

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <future>
 #include <mutex>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -93,9 +94,9 @@ std::string to_csv(const std::vector<Mark>& marks, double points, std::uint64_t 
 
 Json to_gradescope(const std::vector<Mark>& marks, double points, std::uint64_t seed) {
   Json tests = Json::array();
-  double total = 0;
+  std::set<const Exercise*> solved;  // Gradescope marks one student, whose second copy of an answer earns nothing
   for (const Mark& mark : marks) {
-    total += score_of(mark, points);
+    if (mark.verdict.passed()) solved.insert(mark.verdict.submission.exercise);
     // As "text", Gradescope shows these as they are, and reads no HTML or Markdown in them.
     tests.push_back({{"name", mark.name},
                      {"name_format", "text"},
@@ -105,7 +106,9 @@ Json to_gradescope(const std::vector<Mark>& marks, double points, std::uint64_t 
                      {"output", to_text(mark.verdict)},
                      {"output_format", "text"}});
   }
-  return {{"score", total}, {"tests", tests}, {"extra_data", {{"format_version", kJsonFormatVersion}, {"seed", seed}}}};
+  return {{"score", points * static_cast<double>(solved.size())},
+          {"tests", tests},
+          {"extra_data", {{"format_version", kJsonFormatVersion}, {"seed", seed}}}};
 }
 
 }  // namespace engine::lab
