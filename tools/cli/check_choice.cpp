@@ -27,9 +27,9 @@ std::vector<Flag> CheckChoice::flags() {
        [this](const std::string& text) { options.exercise = &lab::find_exercise(text); }},
       {"--seed", "S", "Of the inputs (default: 1 for check, and a fresh one for grade)",
        [this](const std::string& text) { options.seed = parse_seed(text); }},
-      {"--time-limit", "SECONDS", "The CPU time that a submission has for all its cases (default 10)",
+      {"--time-limit", "SECONDS", "The CPU time that a submission has for all its cases (default 20)",
        [this](const std::string& text) {
-         options.seconds = parse_positive(text, "10");
+         options.seconds = parse_positive(text, "20");
          if (options.seconds > kMostSeconds) throw BadInput(fmt::format("it must be at most {}.", kMostSeconds));
        }},
       {"--memory-limit", "SIZE", "The host memory that a submission's process may have (default 2GiB)",

@@ -16,7 +16,7 @@ struct CheckOptions {
   BuildOptions build;
   std::vector<std::string> device_flags;  // that make the worker open the same device
   std::uint64_t seed = 1;
-  double seconds = 10;
+  double seconds = 20;  // a correct answer with 1,024 threads for each of 1,100 channels takes 10
   Index memory_bytes = Index{2} << 30;
 };
 
