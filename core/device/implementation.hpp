@@ -52,6 +52,8 @@ struct Implementation {
   // For set-up that cannot be recorded, such as choosing a library's algorithm. It runs once for each call, and may
   // overwrite the outputs and the workspace. Throws BadInput if only now does the problem prove to be refused.
   std::function<void()> (*prepare)(const Call&) = nullptr;
+  // False for a student's launcher, which may allocate and synchronise. A list that holds one gets no CUDA graph.
+  bool can_be_recorded = true;
 };
 
 // A device's implementations. For each op, they are listed from the most preferred to the least.

@@ -10,7 +10,8 @@ target_link_libraries(engine_race_hooks PUBLIC engine_kernels)
 
 # A checked kernel calls the emulator before each access, and its debug information names the line. The optimiser is
 # held back from splitting a float4, hoisting a load or copying a block, so that the accesses are those in the source.
-set(options -fsanitize=thread -g1 -O1 -finline-functions)
+# With DWARF 5, addr2line 2.40 can name the wrong file.
+set(options -fsanitize=thread -gdwarf-4 -g1 -O1 -finline-functions)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND options -fno-tree-sra -fno-tree-loop-im -fno-thread-jumps --param=tsan-instrument-func-entry-exit=0)
 endif()

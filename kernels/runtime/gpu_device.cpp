@@ -144,6 +144,9 @@ class GpuDevice final : public Device {
   }
 
   std::function<void()> record(const LaunchList& launches) override {
+    if (!std::ranges::all_of(launches, &Implementation::can_be_recorded, &Launch::implementation)) {
+      return [this, launches] { run(launches); };
+    }
     Capture capture(stream_.get());
     run(launches);
     const Owned<cudaGraph_t> graph = capture.finish();

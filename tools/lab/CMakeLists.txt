@@ -9,7 +9,7 @@ engine_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
 target_sources(engine_tools PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 
 # A submission is checked as our own kernels are, and also for its local arrays' bounds and its unset variables.
-set(options -gdwarf-4 ${checked_kernel_options} -fsanitize=alignment,bounds -fno-sanitize-recover=alignment)
+set(options ${checked_kernel_options} -fsanitize=alignment,bounds -fno-sanitize-recover=alignment)
 check_cxx_compiler_flag(-ftrivial-auto-var-init=pattern ENGINE_CAN_POISON_VARIABLES)
 if(ENGINE_CAN_POISON_VARIABLES)
   list(APPEND options -ftrivial-auto-var-init=pattern)

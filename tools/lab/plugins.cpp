@@ -53,8 +53,11 @@ const Exercise& Plugins::add(const std::filesystem::path& file, bool is_checked)
 
 void Plugins::load(const Exercise& exercise, const std::filesystem::path& module, bool is_checked) {
   by_op_.emplace(exercise.op, Plugin{exercise, Module(module, kind_, is_checked)});
-  registry_.insert(registry_.begin(),
-                   {.op = exercise.op, .name = kPluginName, .launch = launch, .refusal = outside_exercise});
+  registry_.insert(registry_.begin(), {.op = exercise.op,
+                                       .name = kPluginName,
+                                       .launch = launch,
+                                       .refusal = outside_exercise,
+                                       .can_be_recorded = false});
 }
 
 void Plugins::launch(const Call& call) {
