@@ -65,7 +65,7 @@ void AccessCounter::find_units(const Request& request, int first_lane, int lanes
     }
   }
   std::ranges::sort(units_);
-  units_.erase(std::unique(units_.begin(), units_.end()), units_.end());
+  units_.erase(std::ranges::unique(units_).begin(), units_.end());
 }
 
 void AccessCounter::move_into(CountsByCode& total) {

@@ -41,7 +41,7 @@ template <class T>
 namespace cuda {
 
 struct dim3 {
-  constexpr dim3(unsigned vx = 1, unsigned vy = 1, unsigned vz = 1) : x(vx), y(vy), z(vz) {}
+  constexpr dim3(unsigned vx = 1, unsigned vy = 1, unsigned vz = 1) noexcept : x(vx), y(vy), z(vz) {}
   unsigned x, y, z;
 };
 struct alignas(8) float2 {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/error.hpp"
 #include "kernels/emulator/access.hpp"
@@ -146,7 +147,7 @@ void* dynamic_shared_memory() {
 
 void allow_dynamic_shared_bytes(std::size_t bytes) {
   const Target& target = turn().device.backend().target;
-  if (bytes > static_cast<std::size_t>(target.shared_bytes_per_block)) {
+  if (std::cmp_greater(bytes, target.shared_bytes_per_block)) {
     throw lab::LaunchRefused(
         fmt::format("cudaFuncSetAttribute asks for {} bytes of shared memory, and the {} allows {}", bytes, target.name,
                     target.shared_bytes_per_block),

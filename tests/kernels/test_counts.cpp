@@ -28,13 +28,16 @@ TEST_CASE("a coalesced copy touches four sectors in each request") {
 }
 
 TEST_CASE("a strided load touches more sectors, up to one for each lane") {
-  for (const auto& [name, sectors] :
-       {std::pair("stride 0", 1), {"shifted copy", 5}, {"stride 2", 8}, {"stride 4", 16}, {"stride 32", 32}}) {
-    INFO(std::string(name));
+  const auto sectors_in_a_load = [](std::string_view name) {
     const AccessCounts counts = count(name);
     CHECK(counts.global_requests == 2 * kWarps);
-    CHECK(counts.global_sectors == kWarps * (sectors + kSectorsInARow));
-  }
+    return static_cast<double>(counts.global_sectors) / kWarps - kSectorsInARow;
+  };
+  CHECK(sectors_in_a_load("stride 0") == 1);
+  CHECK(sectors_in_a_load("shifted copy") == 5);
+  CHECK(sectors_in_a_load("stride 2") == 8);
+  CHECK(sectors_in_a_load("stride 4") == 16);
+  CHECK(sectors_in_a_load("stride 32") == 32);
 }
 
 TEST_CASE("a float4 is one request") {
@@ -44,11 +47,12 @@ TEST_CASE("a float4 is one request") {
 }
 
 TEST_CASE("a tile's column lies in one bank, unless its rows are padded") {
-  for (const auto& [name, extra_passes] : {std::pair("unpadded transpose", 31), {"padded transpose", 0}}) {
-    INFO(std::string(name));
-    const AccessCounts counts = count(name);
+  const AccessCounts unpadded = count("unpadded transpose");
+  const AccessCounts padded = count("padded transpose");
+  CHECK(unpadded.bank_conflicts == 31 * kWarps);
+  CHECK(padded.bank_conflicts == 0);
+  for (const AccessCounts& counts : {unpadded, padded}) {
     CHECK(counts.shared_requests == 2 * kWarps);
-    CHECK(counts.bank_conflicts == kWarps * extra_passes);
     CHECK(counts.sectors_per_request() == kSectorsInARow);
     CHECK(counts.barriers == 1);
   }

@@ -1,5 +1,7 @@
 #include "tests/lab/answers.hpp"
 
+#include <fmt/core.h>
+
 #include "tests/support/full_run.hpp"
 #include "tests/support/skip.hpp"
 #include "tools/lab/compile.hpp"
@@ -15,7 +17,8 @@ TEST_CASE("correct kernels in many styles get no finding" * doctest::test_suite(
   const auto verdicts = grade(place);
   CHECK(verdicts.size() >= 12);
   CHECK(read_json(place, "marks/results.json").at("score") == 6);
-  for (const auto& [name, verdict] : verdicts) {
+  for (const std::string& name : all_answers()) {
+    const nlohmann::json& verdict = verdicts.at(name);
     INFO(verdict.dump());
     CHECK(verdict.at("passed") == true);
     CHECK(verdict.at("cases_passed") == verdict.at("cases"));
@@ -27,12 +30,13 @@ TEST_CASE("each starter compiles, and fails" * doctest::test_suite("answers")) {
   const Workplace place;
   std::filesystem::create_directory(place.folder.path() / "class");
   for (const lab::Exercise& exercise : lab::all_exercises()) {
-    const std::string name(exercise.name);
-    place.run("lab new " + name + " class/" + name + ".cu");
+    place.run(fmt::format("lab new {0} class/{0}.cu", exercise.name));
   }
   const auto verdicts = grade(place);
   CHECK(verdicts.size() == 6);
-  for (const auto& [name, verdict] : verdicts) {
+  for (const lab::Exercise& exercise : lab::all_exercises()) {
+    const std::string name(exercise.name);
+    const nlohmann::json& verdict = verdicts.at(name);
     INFO(verdict.dump());
     CHECK(verdict.at("exercise") == name);
     CHECK(verdict.at("findings").at(0).at("kind") == "output not written");

@@ -34,6 +34,7 @@ void write(const fs::path& path, std::string_view text) {
 std::string caller_of(const Exercise& exercise) {
   std::string fields;
   std::vector<std::string> arguments;
+  arguments.reserve(exercise.tensors.size() + exercise.sizes.size());
   for (const Tensor& tensor : exercise.tensors) {
     arguments.push_back(
         fmt::format("static_cast<{}>(engine_call.tensors[{}])", tensor.pointer_type(), arguments.size()));
