@@ -22,6 +22,13 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t kMaxLength = 80;
+  std::string shown(text.substr(0, kMaxLength));
+  std::ranges::replace_if(shown, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text.size() > kMaxLength ? shown + "..." : shown;
+}
+
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
   return std::ranges::equal(left, right,
                             [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });

@@ -38,7 +38,8 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++:g++ cmake:cmake ninja-build:ninja \
-    libfmt-dev nlohmann-json3-dev libcli11-dev doctest-dev libboost-context-dev
+    libfmt-dev nlohmann-json3-dev libcli11-dev doctest-dev libboost-context-dev \
+    zlib1g-dev libstb-dev libarchive-dev libcurl4-openssl-dev:curl-config libssl-dev
 }
 
 has_cuda_toolkit() {

@@ -32,6 +32,17 @@ void InputFile::read_into(void* destination, Index offset, Index bytes) const {
   }
 }
 
+std::string InputFile::read_start(Index bytes) const {
+  std::string start(std::min(bytes, size_), '\0');
+  read_into(start.data(), 0, std::ssize(start));
+  return start;
+}
+
+std::string InputFile::read_whole(Index max_bytes, std::string_view kind) const {
+  if (size_ > max_bytes) reject(fmt::format("it has {} bytes, and the limit for {} is {}.", size_, kind, max_bytes));
+  return read_start(size_);
+}
+
 void InputFile::reject(std::string_view problem) const {
   throw BadInput(fmt::format("{}: {}", path_.string(), problem));
 }

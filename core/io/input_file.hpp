@@ -28,6 +28,11 @@ class InputFile {
     return values;
   }
 
+  // Fewer bytes if the file is shorter.
+  std::string read_start(Index bytes) const;
+  // Refuses a larger file unread. `kind` ends the phrase "the limit for".
+  std::string read_whole(Index max_bytes, std::string_view kind) const;
+
   // Throws BadInput: "PATH: problem".
   [[noreturn]] void reject(std::string_view problem) const;
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/io/output_file.hpp"
+#include "core/io/stand_in.hpp"
 
 namespace engine {
 namespace {
@@ -25,11 +26,12 @@ constexpr const char* kMetadataKey = "__metadata__";
 }
 
 Index read_header_length(const InputFile& file) {
+  refuse_stand_in(file);
   if (file.size() <= kLengthBytes) {
     file.reject(fmt::format("it has only {} bytes, so it is cut off or is not a safetensors file.", file.size()));
   }
   if (file.read<char>(kLengthBytes, 1)[0] != '{') {
-    file.reject("it is not a safetensors file. In PyTorch, write one with safetensors.torch.save_file.");
+    file.reject("it is not a safetensors file, nor one that torch.save wrote.");
   }
   const std::uint64_t length = file.read<std::uint64_t>(0, 1)[0];
   if (length > kMaxHeaderBytes) {
@@ -174,13 +176,6 @@ void write_safetensors(const std::filesystem::path& path, const StateDict& tenso
   const std::uint64_t length = text.size();
   pieces.insert(pieces.begin(), {{reinterpret_cast<const char*>(&length), sizeof(length)}, text});
   write_atomically(path, pieces);
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t kMaxLength = 80;
-  std::string shown(text.substr(0, kMaxLength));
-  std::ranges::replace_if(shown, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return text.size() > kMaxLength ? shown + "..." : shown;
 }
 
 }  // namespace engine

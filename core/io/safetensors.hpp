@@ -8,6 +8,7 @@
 
 #include "core/io/input_file.hpp"
 #include "core/io/state_dict.hpp"
+#include "core/text.hpp"
 
 namespace engine {
 
@@ -15,8 +16,6 @@ using Metadata = std::map<std::string, std::string>;
 
 // Far above what any net needs.
 constexpr Index kMaxHeaderBytes = Index{4} << 20;
-constexpr std::size_t kMaxTensors = 10000;
-constexpr std::size_t kMaxDimensions = 8;
 
 // Of epochs, steps and batches. It leaves room to go on counting.
 constexpr Index kMaxCount = Index{1} << 60;
@@ -50,8 +49,5 @@ class SafetensorsReader {
 };
 
 void write_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata);
-
-// Text from a file, made fit for a message: short, and with no control characters.
-std::string excerpt(std::string_view text);
 
 }  // namespace engine

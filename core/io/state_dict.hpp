@@ -12,6 +12,10 @@
 
 namespace engine {
 
+// In a file of any format. Far above what any net needs.
+constexpr std::size_t kMaxTensors = 10000;
+constexpr std::size_t kMaxDimensions = 8;
+
 struct HostTensor {
   std::vector<Index> shape;
   std::vector<float> values;

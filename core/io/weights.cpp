@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <sstream>
 
 #include "core/io/number.hpp"
 
@@ -10,9 +11,30 @@ namespace engine {
 namespace {
 
 constexpr const char* kVersionKey = "engine_format_version";
+constexpr const char* kClassNamesKey = "class_names";  // one on each line
 
 // torch.nn.DataParallel puts this before every name.
 constexpr std::string_view kWrapperPrefix = "module.";
+
+// Empty for another program's file: only its tensors can tell.
+std::optional<NetId> net_in_metadata(const SafetensorsReader& contents) {
+  Metadata metadata = contents.metadata();
+  if (!metadata.contains(kVersionKey)) return std::nullopt;
+
+  const InputFile& file = contents.file();
+  const int version = parse_number<int>(metadata[kVersionKey]).value_or(0);
+  if (version > kFileFormatVersion) {
+    file.reject(fmt::format("it has format version {}, and this engine reads up to version {}. Use a newer engine.",
+                            version, kFileFormatVersion));
+  }
+  NetId saved{excerpt(metadata["net"]), parse_number<Index>(metadata["width"]).value_or(-1)};
+  if (version < 1 || saved.name.empty() || saved.width < 0) {
+    file.reject("its metadata is damaged: the format version, the net or the width is unreadable.");
+  }
+  std::istringstream lines(metadata[kClassNamesKey]);
+  for (std::string line; getline(lines, line);) saved.class_names.push_back(printable(line));
+  return saved;
+}
 
 }  // namespace
 
@@ -28,32 +50,37 @@ void save_weights(const std::filesystem::path& path, const NetId& net, const Sta
   metadata[kVersionKey] = std::to_string(kFileFormatVersion);
   metadata["net"] = net.name;
   metadata["width"] = std::to_string(net.width);
+  if (!net.class_names.empty()) metadata[kClassNamesKey] = fmt::to_string(fmt::join(net.class_names, "\n"));
   write_safetensors(path, tensors, metadata);
 }
 
-WeightsReader::WeightsReader(const std::filesystem::path& path, NetId net) : contents_(path), net_(std::move(net)) {
-  Metadata metadata = contents_.metadata();
-  if (!metadata.contains(kVersionKey)) return;  // another program's file: only its tensors can tell
+std::optional<NetId> saved_net(const std::filesystem::path& path) {
+  return is_torch_file(InputFile(path)) ? std::nullopt : net_in_metadata(SafetensorsReader(path));
+}
 
-  const InputFile& file = contents_.file();
-  const int version = parse_number<int>(metadata[kVersionKey]).value_or(0);
-  if (version > kFileFormatVersion) {
-    file.reject(fmt::format("it has format version {}, and this engine reads up to version {}. Use a newer engine.",
-                            version, kFileFormatVersion));
+WeightsReader::WeightsReader(const std::filesystem::path& path, NetId net) : file_(path), net_(std::move(net)) {
+  if (is_torch_file(file_)) {
+    for (const auto& [name, tensor] : torch_file_.emplace(read_torch_file(path)).weights) shapes_[name] = tensor.shape;
+    return;
   }
-  const NetId saved{excerpt(metadata["net"]), parse_number<Index>(metadata["width"]).value_or(-1)};
-  if (version < 1 || saved.name.empty() || saved.width < 0) {
-    file.reject("its metadata is damaged: the format version, the net or the width is unreadable.");
-  }
-  if (saved.name != net_.name || saved.width != net_.width) {
-    file.reject(fmt::format("it holds {}, and this run is {}. Use {}, or another file.", saved.title(), net_.title(),
-                            saved.name != net_.name ? "--net " + saved.name : fmt::format("--width {}", saved.width)));
+  for (const auto& [name, entry] : safetensors_.emplace(path).entries()) shapes_[name] = entry.shape;
+
+  const std::optional<NetId> saved = net_in_metadata(contents());
+  if (saved && (saved->name != net_.name || saved->width != net_.width)) {
+    const std::string flag =
+        saved->name != net_.name ? "--net " + saved->name : fmt::format("--width {}", saved->width);
+    file_.reject(
+        fmt::format("it holds {}, and this run is {}. Use {}, or another file.", saved->title(), net_.title(), flag));
   }
 }
 
+const SafetensorsReader& WeightsReader::contents() const {
+  if (!safetensors_) file_.reject("it is a torch.save file, and not one of this engine's checkpoints.");
+  return *safetensors_;
+}
+
 StateDict WeightsReader::weights(std::span<const Parameter> parameters) const {
-  const auto& entries = contents_.entries();
-  const bool wrapped = !entries.empty() && std::ranges::all_of(entries, [](const auto& entry) {
+  const bool wrapped = !shapes_.empty() && std::ranges::all_of(shapes_, [](const auto& entry) {
     return entry.first.starts_with(kWrapperPrefix);
   });
   const std::string prefix(wrapped ? kWrapperPrefix : "");
@@ -63,36 +90,54 @@ StateDict WeightsReader::weights(std::span<const Parameter> parameters) const {
     expected.insert(prefix + parameter.name);
     if (const auto name = batch_count_name(parameter)) expected.insert(prefix + *name);
   }
-  for (const auto& [name, entry] : entries) {
+  for (const auto& [name, shape] : shapes_) {
     if (!expected.contains(name) && !name.starts_with(kOptimizerPrefix)) {
-      contents_.file().reject(fmt::format("it is for another net: it holds {}, which {} does not have. Check --net.",
-                                          excerpt(name), net_.name));
+      file_.reject(fmt::format("it is for another net: it holds {}, which {} does not have. Check --net.",
+                               excerpt(name), net_.name));
     }
   }
+  if (!parameters.empty()) require_classes(prefix + parameters.back().name, parameters.back());
+
   StateDict weights;
   for (const Parameter& parameter : parameters) {
     weights[parameter.name] = read(prefix + parameter.name, parameter);
-    if (const auto name = batch_count_name(parameter); name && entries.contains(prefix + *name)) {
-      weights[*name] = {.count = contents_.read_count(prefix + *name)};
+    if (const auto name = batch_count_name(parameter); name && shapes_.contains(prefix + *name)) {
+      weights[*name] = {.count = read_count(prefix + *name)};
     }
   }
   return weights;
 }
 
+// A net ends with a bias for each class.
+void WeightsReader::require_classes(const std::string& name, const Parameter& last) const {
+  const auto found = shapes_.find(name);
+  if (found == shapes_.end() || found->second.size() != 1 || found->second == last.file_shape) return;
+  file_.reject(fmt::format("its net tells {} classes apart, and the data has {}. Give --data with its own classes.",
+                           found->second[0], last.file_shape.at(0)));
+}
+
 HostTensor WeightsReader::read(const std::string& name, const Parameter& parameter) const {
-  const InputFile& file = contents_.file();
-  const auto entry = contents_.entries().find(name);
-  if (entry == contents_.entries().end()) {
-    file.reject(fmt::format("it is incomplete or for another net: it lacks {}, which {} needs.", name, net_.name));
+  const auto shape = shapes_.find(name);
+  if (shape == shapes_.end()) {
+    file_.reject(fmt::format("it is incomplete or for another net: it lacks {}, which {} needs.", name, net_.name));
   }
-  if (entry->second.shape != parameter.file_shape) {
-    file.reject(fmt::format("it is for another {}: {} has shape ({}), and {} needs ({}).",
-                            net_.width > 0 ? "width or net" : "net", name, fmt::join(entry->second.shape, ", "),
-                            net_.title(), fmt::join(parameter.file_shape, ", ")));
+  if (shape->second != parameter.file_shape) {
+    file_.reject(fmt::format("it is for another {}: {} has shape ({}), and {} needs ({}).",
+                             net_.width > 0 ? "width or net" : "net", name, fmt::join(shape->second, ", "),
+                             net_.title(), fmt::join(parameter.file_shape, ", ")));
   }
-  HostTensor tensor = contents_.read(name);
-  if (!tensor.is_finite()) file.reject(fmt::format("{} holds values that are NaN or infinite.", name));
+  HostTensor tensor = torch_file_ ? torch_file_->weights.at(name) : contents().read(name);
+  if (!tensor.is_finite()) file_.reject(fmt::format("{} holds values that are NaN or infinite.", name));
   return tensor;
+}
+
+Index WeightsReader::read_count(const std::string& name) const {
+  if (!torch_file_) return contents().read_count(name);
+  const Index count = torch_file_->weights.at(name).count.value_or(-1);
+  if (count < 0 || count > kMaxCount) {
+    file_.reject(fmt::format("tensor {} is not a count: it must be an int64 scalar from 0 to 2^60.", name));
+  }
+  return count;
 }
 
 }  // namespace engine

@@ -8,6 +8,7 @@
 
 #include "core/graph/graph.hpp"
 #include "core/io/safetensors.hpp"
+#include "core/io/torch_file.hpp"
 
 namespace engine {
 
@@ -19,7 +20,8 @@ constexpr std::string_view kOptimizerPrefix = "optimizer/";
 
 struct NetId {
   std::string name;
-  Index width = 0;  // 0 when the net has none
+  Index width = 0;                       // 0 when the net has none
+  std::vector<std::string> class_names;  // of its outputs; empty when they are not known
 
   // "NaiveNet at width 6"
   std::string title() const;
@@ -32,13 +34,20 @@ std::optional<std::string> batch_count_name(const Parameter& parameter);
 void save_weights(const std::filesystem::path& path, const NetId& net, const StateDict& tensors,
                   Metadata metadata = {});
 
-// Reads our weights files, our checkpoints, and what PyTorch saves. Throws BadInput.
+// The net that one of our own files says that it is for. Empty for another program's file. Throws BadInput.
+std::optional<NetId> saved_net(const std::filesystem::path& path);
+
+// Reads our weights files, our checkpoints, and PyTorch's safetensors and torch.save files, which it tells apart by
+// their contents. Throws BadInput.
 class WeightsReader {
  public:
   // Refuses a file that says that it is for another net or width, or in a later format.
   WeightsReader(const std::filesystem::path& path, NetId net);
 
-  const SafetensorsReader& contents() const { return contents_; }
+  // Refuses a torch.save file.
+  const SafetensorsReader& contents() const;
+  // Empty for safetensors.
+  const std::optional<TorchFile>& torch_file() const { return torch_file_; }
 
   // The file must hold exactly these parameters. Their batch counts may be missing, since no result depends on them.
   StateDict weights(std::span<const Parameter> parameters) const;
@@ -47,8 +56,14 @@ class WeightsReader {
   HostTensor read(const std::string& name, const Parameter& parameter) const;
 
  private:
-  SafetensorsReader contents_;
+  Index read_count(const std::string& name) const;
+  void require_classes(const std::string& name, const Parameter& last) const;
+
+  InputFile file_;
   NetId net_;
+  std::optional<SafetensorsReader> safetensors_;  // one of these two
+  std::optional<TorchFile> torch_file_;
+  std::map<std::string, std::vector<Index>> shapes_;
 };
 
 }  // namespace engine

@@ -58,7 +58,8 @@ TEST_CASE("each kind of damage is named") {
   std::string crowded = "{";
   for (std::size_t key = 0; key <= kMaxTensors; ++key) crowded += fmt::format(R"("{}":0,)", key);
   const std::pair<std::string, std::string> cases[] = {
-      {"not a safetensors file", "<!DOCTYPE html><html>Not found</html>"},
+      {"it is a web page", "<!DOCTYPE html><html>Not found</html>"},
+      {"not a safetensors file", "Some other kind of file"},
       {"the limit is", std::string(8, '\xff') + "{}"},
       {"not valid JSON", file_of("{]")},
       {"not valid JSON", file_of("{\"\xff\":0}")},

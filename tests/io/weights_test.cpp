@@ -41,7 +41,8 @@ TEST_CASE_FIXTURE(WeightsFile, "with no metadata, the tensors tell what is wrong
     changed[name] = tensor;
     return changed;
   };
-  check_file_refused("another width or net: fc.bias has shape (1)", with("fc.bias", {{1}, {0}}));
+  check_file_refused("another width or net: fc.weight has shape (1)", with("fc.weight", {{1}, {0}}));
+  check_file_refused("its net tells 1 classes apart, and the data has 2", with("fc.bias", {{1}, {0}}));
   check_file_refused("another net: it holds bn.weight", with("bn.weight", {{1}, {0}}));
   check_file_refused("fc.bias holds values that are NaN", with("fc.bias", {{2}, {0, NAN}}));
   check_file_refused("it lacks fc.weight", {});
