@@ -1,9 +1,10 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/nearest_name.hpp"
 #include "core/text.hpp"
 #include "kernels/devices.hpp"
 
@@ -29,14 +30,14 @@ std::span<const Card> all_cards() {
 }
 
 const Card& find_card(std::string_view key) {
-  std::string keys;
+  std::vector<std::string_view> keys;
   for (const Card& card : all_cards()) {
     if (equal_ignoring_case(card.key, key)) return card;
-    keys += fmt::format("{}{}", keys.empty() ? "" : ", ", card.key);
+    keys.push_back(card.key);
   }
   throw BadInput(fmt::format(
-      "--target {} is not a known card. Choose one of {}, or describe one: memory=12GiB,sm=86,processors=28.", key,
-      keys));
+      "--target {} is not a known card.{} Choose one of {}, or describe one: memory=12GiB,sm=86,processors=28.", key,
+      did_you_mean(key, keys), fmt::join(keys, ", ")));
 }
 
 }  // namespace engine

@@ -1,11 +1,12 @@
 #include "nets/nets.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <string>
 
 #include "core/error.hpp"
+#include "core/nearest_name.hpp"
 #include "core/text.hpp"
 
 namespace engine {
@@ -33,13 +34,17 @@ std::span<const Net> all_nets() {
 }
 
 const Net& find_net(std::string_view name) {
-  std::string known;
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> short_names;
   for (const Net& net : all_nets()) {
     const bool is_short_name = !net.short_name.empty() && equal_ignoring_case(name, net.short_name);
     if (is_short_name || equal_ignoring_case(name, net.name)) return net;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", net.name);
+    names.push_back(net.name);
+    if (!net.short_name.empty()) short_names.push_back(net.short_name);
   }
-  throw BadInput(fmt::format("--net {}: there is no such net. Choose from {}.", name, known));
+  std::string nearest = did_you_mean(name, names);
+  if (nearest.empty()) nearest = did_you_mean(name, short_names);
+  throw BadInput(fmt::format("there is no net called {}.{}\nThe nets: {}.", name, nearest, fmt::join(names, ", ")));
 }
 
 }  // namespace engine

@@ -1,16 +1,11 @@
 #include "core/io/checkpoint.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 
 #include <limits>
-#include <set>
 #include <type_traits>
 
-#include "core/error.hpp"
 #include "core/io/number.hpp"
-#include "core/io/output_file.hpp"
 
 namespace engine {
 namespace {
@@ -50,6 +45,15 @@ void for_each_optional_field(Record& record, Visit visit) {
   visit("dropout", recipe.dropout, false, true);
 }
 
+// The fields of a run that was stopped within an epoch. They came with format version 2.
+template <class Part, class Visit>
+void for_each_part_field(Part& part, Visit visit) {
+  visit("epoch_images", part.of_images, Index{1}, kMaxCount);
+  visit("epoch_images_done", part.images, Index{1}, part.of_images);
+  visit("epoch_correct", part.correct, Index{0}, part.images);
+  visit("epoch_loss_sum", part.loss_sum, std::numeric_limits<double>::lowest(), std::numeric_limits<double>::max());
+}
+
 // fmt writes the shortest text that reads back as the same bits.
 std::string to_text(auto value) { return fmt::to_string(value); }
 std::string to_text(Curve curve) { return std::string(to_string(curve)); }
@@ -70,6 +74,10 @@ Metadata to_metadata(const RunRecord& record) {
   const auto store = [&](const char* key, auto value, auto, auto) { metadata[key] = to_text(value); };
   for_each_field(record, store);
   for_each_optional_field(record, store);
+  if (record.part.images > 0) {
+    for_each_part_field(record.part, store);
+    metadata[kVersionKey] = "2";  // an engine that knows only version 1 would repeat those steps
+  }
   return metadata;
 }
 
@@ -77,19 +85,13 @@ std::string velocity_name(const std::string& parameter) {
   return fmt::format("{}velocity/{}", kOptimizerPrefix, parameter);
 }
 
-std::string describe_resumable(const fs::path& folder) {
-  std::set<std::string> names;
-  std::error_code no_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, no_folder)) {
-    const std::string name = entry.path().filename();
-    if (name.ends_with(".last.safetensors")) names.insert(excerpt(name));
-  }
-  if (names.empty()) return "There are no checkpoints to resume here: train without --resume first.";
-  return fmt::format("The folder holds {}. Give the --net, --width and --data of one of those, or drop --resume.",
-                     fmt::join(names, ", "));
-}
-
 }  // namespace
+
+void save_checkpoint(const fs::path& path, const NetId& net, const RunRecord& record, StateDict weights,
+                     const StateDict& velocities) {
+  for (const auto& [name, velocity] : velocities) weights[velocity_name(name)] = velocity;
+  save_weights(path, net, weights, to_metadata(record));
+}
 
 CheckpointReader::CheckpointReader(const fs::path& path, NetId net) : WeightsReader(path, std::move(net)) {
   Metadata metadata = contents().metadata();
@@ -104,6 +106,12 @@ CheckpointReader::CheckpointReader(const fs::path& path, NetId net) : WeightsRea
   for_each_optional_field(record_, [&](const char* key, auto& field, auto lowest, auto highest) {
     if (metadata.contains(key)) load(key, field, lowest, highest);
   });
+  if (metadata[kVersionKey] == "2") for_each_part_field(record_.part, load);
+}
+
+bool CheckpointReader::has_velocities() const {
+  return std::ranges::any_of(contents().entries(),
+                             [](const auto& entry) { return entry.first.starts_with(kOptimizerPrefix); });
 }
 
 StateDict CheckpointReader::velocities(std::span<const Parameter> trained) const {
@@ -111,51 +119,6 @@ StateDict CheckpointReader::velocities(std::span<const Parameter> trained) const
   for (const Parameter& parameter : trained)
     velocities[parameter.name] = read(velocity_name(parameter.name), parameter);
   return velocities;
-}
-
-CheckpointStore::CheckpointStore(fs::path folder, NetId net, const std::string& tag)
-    : folder_(std::move(folder)), net_(std::move(net)), stem_(net_.name) {
-  if (net_.width > 0) stem_ += fmt::format("-w{}", net_.width);
-  if (!tag.empty()) stem_ += "-" + tag;
-}
-
-CheckpointReader CheckpointStore::open_last() const {
-  std::error_code unreadable;  // opening the file gives the reason
-  if (!fs::exists(last_path(), unreadable) && !unreadable) {
-    throw BadInput(fmt::format("--resume: {} does not exist. {}", last_path().string(), describe_resumable(folder_)));
-  }
-  return {last_path(), net_};
-}
-
-std::optional<double> CheckpointStore::best_accuracy() const try {
-  if (!fs::exists(best_path())) return std::nullopt;
-  return CheckpointReader(best_path(), net_).record().test_accuracy;
-} catch (const BadInput& error) {
-  throw BadInput(fmt::format("{}\nA best checkpoint is never replaced unread. Move it or delete it.", error.what()));
-}
-
-void CheckpointStore::prepare() const {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) {
-    throw BadInput(fmt::format("cannot create the checkpoint folder {}: {}. Run from a folder that you can write to.",
-                               folder_.string(), error.message()));
-  }
-  for (const fs::path& path : {last_path(), best_path()}) require_writable(path, "checkpoint");
-  best_accuracy();
-}
-
-bool CheckpointStore::save(const RunRecord& record, StateDict weights, const StateDict& velocities) const {
-  // Another run in this folder must not save a better net between our comparison and our write. Where the file
-  // system has no locks that race remains, and each file is still whole.
-  const Descriptor lock(open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
-  flock(lock.get(), LOCK_EX);
-
-  const bool is_best = record.test_accuracy > best_accuracy().value_or(-1);
-  if (is_best) save_weights(best_path(), net_, weights, to_metadata(record));
-  for (const auto& [name, velocity] : velocities) weights[velocity_name(name)] = velocity;
-  save_weights(last_path(), net_, weights, to_metadata(record));
-  return is_best;
 }
 
 }  // namespace engine

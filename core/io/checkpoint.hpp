@@ -1,5 +1,5 @@
-// Checkpoints. "last" holds all that is needed to continue a run bit for bit, and "best" holds the weights with the
-// highest test accuracy that any run in this folder has reached.
+// A checkpoint is a weights file with a run's record in its metadata. With the velocities too, it holds all that is
+// needed to continue the run bit for bit.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +10,16 @@
 
 namespace engine {
 
+// How far training had got in an epoch that was stopped. Once it has seen all the images, only the test is left.
+struct PartEpoch {
+  Index images = 0;
+  Index of_images = 0;
+  Index correct = 0;
+  double loss_sum = 0;
+
+  bool operator==(const PartEpoch&) const = default;
+};
+
 // Everything about a run but its tensors.
 struct RunRecord {
   Recipe recipe;
@@ -17,46 +27,24 @@ struct RunRecord {
   Index steps = 0;
   double test_accuracy = 0;  // after the latest epoch, in percent
   double best_accuracy = 0;  // over this run, and the runs that it resumed
+  PartEpoch part;            // of the next epoch
 
   bool operator==(const RunRecord&) const = default;
 };
+
+void save_checkpoint(const std::filesystem::path& path, const NetId& net, const RunRecord& record, StateDict weights,
+                     const StateDict& velocities = {});
 
 class CheckpointReader : public WeightsReader {
  public:
   CheckpointReader(const std::filesystem::path& path, NetId net);
 
   const RunRecord& record() const { return record_; }
+  bool has_velocities() const;
   StateDict velocities(std::span<const Parameter> trained) const;
 
  private:
   RunRecord record_;
-};
-
-// The two checkpoints of one net and width: FOLDER/NaiveNet-w6[-TAG].{best,last}.safetensors.
-class CheckpointStore {
- public:
-  // `tag` keeps apart the runs whose accuracies cannot be compared.
-  CheckpointStore(std::filesystem::path folder, NetId net, const std::string& tag);
-
-  std::filesystem::path last_path() const { return folder_ / (stem_ + ".last.safetensors"); }
-  std::filesystem::path best_path() const { return folder_ / (stem_ + ".best.safetensors"); }
-
-  // Throws BadInput, listing the checkpoints that do exist, if there is nothing to resume.
-  CheckpointReader open_last() const;
-
-  // The accuracy of the best checkpoint, if there is one.
-  std::optional<double> best_accuracy() const;
-
-  // Creates the folder, and throws BadInput for whatever would make save() fail after a whole epoch.
-  void prepare() const;
-
-  // Always replaces the last checkpoint. Returns whether it replaced the best as well.
-  bool save(const RunRecord& record, StateDict weights, const StateDict& velocities) const;
-
- private:
-  std::filesystem::path folder_;
-  NetId net_;
-  std::string stem_;
 };
 
 }  // namespace engine

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 
 #include <cerrno>
 #include <optional>
@@ -49,15 +50,20 @@ Destination follow_links(const fs::path& start) {
   return {path};
 }
 
-// A new file beside the destination, since rename() is atomic only within one file system.
+constexpr std::string_view kTemporaryStart = ".engine-";
+constexpr std::string_view kTemporaryEnd = ".tmp";
+
+// A new file beside the destination, since rename() is atomic only within one file system. Its writer holds a lock on
+// it, and so one that is not locked has been abandoned.
 class Temporary {
  public:
-  explicit Temporary(const fs::path& destination)
-      : path_(destination.parent_path() / fmt::format(".engine-{}-{:08x}.tmp", getpid(), std::random_device()())),
-        descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
-    check(descriptor_.get() >= 0);
-  }
+  explicit Temporary(const fs::path& destination) : descriptor_(create_in(destination.parent_path())) {}
   ~Temporary() { unlink(path_.c_str()); }
+
+  void reserve(std::int64_t bytes) const {
+    errno = posix_fallocate(descriptor_.get(), 0, bytes);
+    check(errno == 0);
+  }
 
   void replace(const fs::path& destination, const std::vector<std::string_view>& pieces) const {
     if (fs::exists(destination)) fs::permissions(path_, fs::status(destination).permissions());
@@ -67,9 +73,29 @@ class Temporary {
   }
 
  private:
+  Descriptor create_in(const fs::path& folder) {
+    while (true) {
+      path_ = folder / fmt::format("{}{}-{:08x}{}", kTemporaryStart, getpid(), std::random_device()(), kTemporaryEnd);
+      Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      check(file.get() >= 0);
+      flock(file.get(), LOCK_EX);
+      if (fs::exists(path_)) return file;  // else another run took it for abandoned, just before it was locked
+    }
+  }
+
   fs::path path_;
   Descriptor descriptor_;
 };
+
+void remove_abandoned(const fs::path& folder) {
+  std::error_code unlisted;  // a folder may be writable and not readable
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unlisted)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kTemporaryStart) || !name.ends_with(kTemporaryEnd)) continue;
+    const Descriptor file(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+    if (flock(file.get(), LOCK_SH | LOCK_NB) == 0) unlink(entry.path().c_str());
+  }
+}
 
 }  // namespace
 
@@ -88,7 +114,7 @@ void write_atomically(const fs::path& path, const std::vector<std::string_view>&
   throw std::system_error(error.code(), "cannot write " + path.string());
 }
 
-void require_writable(const fs::path& path, std::string_view purpose) try {
+void require_writable(const fs::path& path, std::string_view purpose, std::int64_t bytes) try {
   const Destination destination = follow_links(path);
   if (destination.open_descriptor) {
     check(write(*destination.open_descriptor, "", 0) == 0);
@@ -96,9 +122,26 @@ void require_writable(const fs::path& path, std::string_view purpose) try {
   }
   if (fs::is_directory(destination.path)) throw std::system_error(EISDIR, std::generic_category());
   if (fs::exists(destination.path)) check(access(destination.path.c_str(), W_OK) == 0);
-  if (destination.is_replaceable()) const Temporary trial(destination.path);
+  if (destination.is_replaceable()) {
+    remove_abandoned(destination.path.parent_path());
+    Temporary(destination.path).reserve(bytes);
+  } else if (!fs::is_fifo(destination.path)) {  // whose reader would take a trial for the whole
+    const Descriptor device(open(destination.path.c_str(), O_WRONLY | O_CLOEXEC));
+    check(device.get() >= 0 && write(device.get(), "", 0) == 0);
+  }
 } catch (const std::system_error& error) {
   throw BadInput(fmt::format("{}: cannot write {}: {}.", purpose, path.string(), error.code().message()));
+}
+
+void require_distinct(const fs::path& output, std::string_view purpose, const fs::path& other,
+                      std::string_view other_purpose) try {
+  const Destination destination = follow_links(output);
+  if (destination.open_descriptor || !destination.is_replaceable()) return;
+  if (fs::weakly_canonical(destination.path) != fs::weakly_canonical(follow_links(other).path)) return;
+  throw BadInput(
+      fmt::format("{} {}: that would overwrite {}. Choose another name.", purpose, output.string(), other_purpose));
+} catch (const std::system_error&) {
+  return;  // reading or writing that path gives the reason
 }
 
 }  // namespace engine

@@ -10,7 +10,6 @@
 namespace engine {
 namespace {
 
-constexpr const char* kVersionKey = "engine_format_version";
 constexpr const char* kClassNamesKey = "class_names";  // one on each line
 
 // torch.nn.DataParallel puts this before every name.
@@ -47,7 +46,7 @@ std::optional<std::string> batch_count_name(const Parameter& parameter) {
 }
 
 void save_weights(const std::filesystem::path& path, const NetId& net, const StateDict& tensors, Metadata metadata) {
-  metadata[kVersionKey] = std::to_string(kFileFormatVersion);
+  metadata.try_emplace(kVersionKey, "1");
   metadata["net"] = net.name;
   metadata["width"] = std::to_string(net.width);
   if (!net.class_names.empty()) metadata[kClassNamesKey] = fmt::to_string(fmt::join(net.class_names, "\n"));

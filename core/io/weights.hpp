@@ -12,8 +12,10 @@
 
 namespace engine {
 
-// Of weights files and of checkpoints, which are weights files with more in them.
-constexpr int kFileFormatVersion = 1;
+// Of weights files and of checkpoints, which are weights files with more in them. This is the latest; a file
+// gets the lowest version that can hold it, so that earlier engines read all that they can.
+constexpr int kFileFormatVersion = 2;
+constexpr const char* kVersionKey = "engine_format_version";
 
 // In a checkpoint, the names of the optimizer's tensors start with this.
 constexpr std::string_view kOptimizerPrefix = "optimizer/";

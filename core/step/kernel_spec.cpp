@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/nearest_name.hpp"
 
 namespace engine {
 namespace {
@@ -52,7 +53,8 @@ KernelSpec parse_kernel_spec(std::string_view text) {
     } else if (equals != std::string_view::npos && equals > 0 && equals + 1 < item.size()) {
       spec.overrides.push_back({std::string(item.substr(0, equals)), std::string(item.substr(equals + 1))});
     } else {
-      throw BadInput(fmt::format("\"{}\" is none of own, cudnn, fastest, OP=NAME and LAYER=NAME.", item));
+      throw BadInput(fmt::format("\"{}\" is none of own, cudnn, fastest, OP=NAME and LAYER=NAME.{}", item,
+                                 did_you_mean(item, {kOwnKernels, kLibraryKernels, kFastestKernels})));
     }
   }
   return spec;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "core/nearest_name.hpp"
 #include "core/ops/conv.hpp"
 
 namespace engine {
@@ -55,8 +56,9 @@ Selector::Selector(Backend backend, Precision precision, KernelSpec spec, const 
       throw BadInput(
           fmt::format("--kernels {}: that kernel needs --precision tf32, on a card of sm_80 or later.", rule.text()));
     }
-    throw BadInput(fmt::format("--kernels {}: the {} has no such kernel in {}. Choose from {}.", rule.text(),
-                               backend_.target.name, to_string(precision), list_names(op)));
+    throw BadInput(fmt::format("--kernels {}: the {} has no such kernel in {}.{} Choose from {}.", rule.text(),
+                               backend_.target.name, to_string(precision), did_you_mean(rule.name, list_names(op)),
+                               fmt::join(list_names(op), ", ")));
   }
 }
 
@@ -72,12 +74,12 @@ bool Selector::has_kernel(std::string_view op, std::string_view name) const {
   });
 }
 
-std::string Selector::list_names(std::string_view op) const {
+std::vector<std::string_view> Selector::list_names(std::string_view op) const {
   std::set<std::string_view> names{kOwnKernels, kLibraryKernels, kFastestKernels};
   for (const Entry& entry : entries_) {
     if (op.empty() || op_family(entry.implementation->op) == op_family(op)) names.insert(entry.implementation->name);
   }
-  return fmt::format("{}", fmt::join(names, ", "));
+  return {names.begin(), names.end()};
 }
 
 bool Selector::is_for_other_passes(const KernelOverride& rule, std::string_view op) const {
@@ -145,7 +147,7 @@ Candidates Selector::candidates(const Graph& graph, const Node& node) const {
   }
   if (refusals.empty()) {
     refusals = fmt::format(" It has no kernel for that op. The choices, among all its passes, are {}.",
-                           list_names(node.op->name()));
+                           fmt::join(list_names(node.op->name()), ", "));
   }
   throw BadInput(
       fmt::format("--kernels: {} cannot run {} in layer {}.{}", wish(node), to_string(problem), node.layer, refusals));
@@ -169,8 +171,11 @@ void Selector::check_overrides(std::span<const Node* const> nodes) const {
       for (const Node* node : nodes) {
         if (is_main_op(*node)) layers.insert(node->layer);
       }
-      throw BadInput(fmt::format("--kernels {}: {} is neither an op nor a layer.\nThe ops: {}.\nThe layers: {}.",
-                                 rule.text(), rule.subject, fmt::join(ops, ", "), fmt::join(layers, ", ")));
+      std::vector<std::string_view> both(ops.begin(), ops.end());
+      both.insert(both.end(), layers.begin(), layers.end());
+      throw BadInput(fmt::format("--kernels {}: {} is neither an op nor a layer.{}\nThe ops: {}.\nThe layers: {}.",
+                                 rule.text(), rule.subject, did_you_mean(rule.subject, both), fmt::join(ops, ", "),
+                                 fmt::join(layers, ", ")));
     }
     const auto runs_it = [&](const Node* node) { return covers(rule, *node) && wish(*node) == rule.name; };
     if (rule.name != kOwnKernels && rule.name != kFastestKernels && std::ranges::none_of(nodes, runs_it)) {

@@ -53,7 +53,7 @@ class Selector {
   // A kernel may exist for only some of an op's passes. Naming it leaves the others as they were.
   bool is_for_other_passes(const KernelOverride& rule, std::string_view op) const;
   bool covers(const KernelOverride& rule, const Node& node) const;
-  std::string list_names(std::string_view op) const;
+  std::vector<std::string_view> list_names(std::string_view op) const;
   Candidates find(const Problem& problem, std::string_view wanted, std::string& refusals) const;
 
   Backend backend_;

@@ -4,28 +4,40 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/error.hpp"
 
 namespace engine {
+namespace {
 
-Index Trainer::steps_per_pass(Split split) const {
-  return ceil_div(session_.spec().images(split), session_.spec().full_batch(split));
+Score score_of(const PartEpoch& done) {
+  const auto images = static_cast<double>(done.images);
+  return {done.loss_sum / images, 100 * static_cast<double>(done.correct) / images};
 }
 
-// Runs until the pass ends, or the phase does, or the monitor says to stop.
-void Trainer::run_pass(Index epoch, Status& status) {
+}  // namespace
+
+Index Trainer::steps_left(Split split, const PartEpoch& done) const {
+  return ceil_div(session_.spec().images(split) - done.images, session_.spec().full_batch(split));
+}
+
+// Goes on from `done` until the pass ends, or the phase does, or the monitor says to stop. Returns how far it got.
+PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
   const Split split = status.split;
   const Recipe& recipe = record_.recipe;
   session_.begin_pass({.seed = recipe.seed,
                        .epoch = epoch,
                        .step = record_.steps,
+                       .images_done = done.images,
+                       .correct = done.correct,
+                       .loss_sum = done.loss_sum,
                        .learning_rate = recipe.rate_at(record_.steps),
                        .peak_rate = recipe.learning_rate,
                        .schedule = recipe.schedule});
 
   Pacer& pacer = pacers_[split];
-  Index images_left = session_.spec().images(split);
+  Index images_left = session_.spec().images(split) - done.images;
   const auto has_more = [&] { return images_left > 0 && !status.finished() && !monitor_.should_stop(); };
   while (has_more()) {
     const Clock::time_point start = Clock::now();
@@ -47,17 +59,20 @@ void Trainer::run_pass(Index epoch, Status& status) {
     }
     if (!std::isfinite(progress.loss_sum)) split == Split::kTrain ? diverge("the training loss") : fail_test();
 
-    const auto images = static_cast<double>(progress.images_done);
+    done = {progress.images_done, session_.spec().images(split), progress.correct, progress.loss_sum};
     status.seconds += seconds;
-    status.score = {progress.loss_sum / images, 100 * static_cast<double>(progress.correct) / images};
+    status.score = score_of(done);
     monitor_.show(status);
   }
+  return done;
 }
 
-Status Trainer::run_steps(Index steps) {
+Status Trainer::train(Index steps) {
   Status status{.split = Split::kTrain, .total_steps = steps};
   monitor_.set_training(true);
-  for (Index epoch = record_.epochs; !status.finished() && !monitor_.should_stop(); ++epoch) run_pass(epoch, status);
+  for (Index epoch = record_.epochs; !status.finished() && !monitor_.should_stop(); ++epoch) {
+    record_.part = run_pass(epoch, epoch == record_.epochs ? record_.part : PartEpoch{}, status);
+  }
   monitor_.set_training(false);
 
   effort_.steps += status.steps;
@@ -70,23 +85,33 @@ Status Trainer::run_steps(Index steps) {
   return status;
 }
 
+Status Trainer::run_steps(Index steps) {
+  const Status status = train(steps);
+  record_.part = {};  // these steps belong to no epoch
+  return status;
+}
+
 Status Trainer::run_test() {
-  Status status{.split = Split::kTest, .total_steps = steps_per_pass(Split::kTest)};
-  run_pass(record_.epochs, status);
+  Status status{.split = Split::kTest, .total_steps = steps_left(Split::kTest, {})};
+  run_pass(record_.epochs, {}, status);
   return status;
 }
 
 std::optional<EpochResult> Trainer::run_epoch() {
-  const Status train = run_steps(steps_per_pass(Split::kTrain));
-  if (!train.finished()) return std::nullopt;
+  const Status training = train(steps_left(Split::kTrain, record_.part));
+  if (!training.finished()) return std::nullopt;
   const Status test = run_test();
   if (!test.finished()) return std::nullopt;
 
   record_.epochs += 1;
   record_.test_accuracy = test.score.accuracy;
   record_.best_accuracy = std::max(record_.best_accuracy, test.score.accuracy);
-  return EpochResult{record_.epochs, train.seconds + test.seconds, train.score, test.score,
-                     record_.recipe.rate_at(record_.steps - 1)};
+  return EpochResult{.epoch = record_.epochs,
+                     .seconds = training.seconds + test.seconds,
+                     .train = score_of(std::exchange(record_.part, {})),
+                     .test = test.score,
+                     .learning_rate = record_.recipe.rate_at(record_.steps - 1),
+                     .images = training.images};
 }
 
 void Trainer::require_finite(const StateDict& tensors) const {

@@ -42,6 +42,7 @@ struct EpochResult {
   Score train;
   Score test;
   float learning_rate = 0;  // of its last step
+  Index images = 0;         // trained in `seconds`: fewer than all, if the epoch was resumed
 };
 
 // Every function that runs steps throws Diverged when a loss is not finite.
@@ -51,7 +52,7 @@ class Trainer {
   Trainer(Session& session, const RunRecord& record, Monitor monitor)
       : session_(session), record_(record), monitor_(std::move(monitor)) {}
 
-  // Trains on every image, then tests. Empty if it was stopped.
+  // Trains on the images that the epoch has left, then tests. Empty if it was stopped, and the record says where.
   std::optional<EpochResult> run_epoch();
   // Trains only, passing over the data as often as it takes.
   Status run_steps(Index steps);
@@ -69,8 +70,9 @@ class Trainer {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Index steps_per_pass(Split split) const;
-  void run_pass(Index epoch, Status& status);
+  Index steps_left(Split split, const PartEpoch& done) const;
+  PartEpoch run_pass(Index epoch, PartEpoch done, Status& status);
+  Status train(Index steps);
   [[noreturn]] void fail_test() const;
   [[noreturn]] void diverge(const std::string& symptom) const;
 

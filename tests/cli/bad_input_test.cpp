@@ -32,6 +32,31 @@ TEST_CASE_FIXTURE(BadRuns, "a bad flag exits 2, and is named with its value") {
   check_fails("", 2, "a command is needed");
 }
 
+TEST_CASE_FIXTURE(BadRuns, "a mistyped name gets the nearest, and a strange one gets none") {
+  const std::pair<std::string, std::string> slips[] = {
+      {"--net resnet81", "ResNet18"}, {"--net densenet", "DenseNet121"},  {"--net niave", "naive"},
+      {"--target h10", "h100"},       {"--target 2080", "rtx2080"},       {"--target memroy=1G", "memory"},
+      {"--device cpy", "cpu"},        {"--device tpu", "cpu or gpu"},     {"--kernels cudn", "cudnn"},
+      {"--kernels conv=onw", "own"},  {"--kernels liner=own", "linear"},  {"--kernels cnov2=own", "conv2"},
+      {"--schedule cosin", "cosine"}, {"--input pined", "pinned"},        {"--precision FP32", "fp32"},
+      {"--epoch 3", "--epochs"},      {"--batch_size=3", "--batch-size"}, {"--test-only", "--test_only"},
+      {"-ecount 1", "--ecount"}};
+  for (const auto& [flags, nearest] : slips) check_train_fails(flags, 2, " Did you mean " + nearest + "?");
+  check_fails("trian", 2, "no command trian. Did you mean train?");
+  check_fails("sweep --nets naive,vgg91", 2, "Did you mean VGG19?");
+  check_train_fails("--net transformer", 2, "no net called transformer.\nThe nets: NaiveNet, ");
+  check_train_fails("--device cuda:0", 2, "cuda is gpu here");
+  check_train_fails("--net '\033[2J'", 2, "called  [2J.");
+}
+
+TEST_CASE_FIXTURE(BadRuns, "a missing value is not taken from the next flag") {
+  for (const char* flags : {"--save", "--save --resume", "--save= --resume"}) {
+    check_train_fails(flags, 2, "--save needs a value");
+  }
+  check_train_fails("--resume=no", 2, "--resume takes no value");
+  check_fails("--ecount 1 NaiveNet", 2, "a command is needed before --ecount");
+}
+
 TEST_CASE_FIXTURE(BadRuns, "a run that cannot fit exits 3, and says what would") {
   check_train_fails("--width 512 --memory-limit 4MiB", 3, "--memory-limit is 4.0 MiB");
   for (const char* device : {"--device cpu ", "--device emu "}) {
@@ -74,6 +99,8 @@ TEST_CASE_FIXTURE(BadRuns, "the wrong weights or checkpoint exit 2") {
   check_train_fails(std::string("--width 7 --init ") + kBest, 2, "Use --width 6");
   check_fails(std::string("eval --net naive --width 7 --init ") + kBest, 2, "Use --width 6");
   check_train_fails("--init none", 2, "none: cannot open it");
+  folder.write("page.pth", "<!DOCTYPE html><html><body>Sign in</body></html>");
+  check_train_fails("--init page.pth", 2, "page.pth: it is a web page");
   fs::resize_file(folder.path() / kLast, 100000);
   check_train_fails("--resume", 2, "it is cut off: it has 100000 bytes");
 }
@@ -81,6 +108,17 @@ TEST_CASE_FIXTURE(BadRuns, "the wrong weights or checkpoint exit 2") {
 TEST_CASE_FIXTURE(BadRuns, "an output that cannot be written is reported before training") {
   check_train_fails("--save none/file", 2, "--save: cannot write none/file");
   check_train_fails("--json tiny", 2, "--json: cannot write tiny");
+  check_train_fails("--json /dev/full", 2, "No space left");
+  check_train_fails("--json both --save ./both", 2, "--json both: that would overwrite the weights");
+  folder.write("checkpoint/other", "");
+  check_train_fails(std::string("--save ") + kLast, 2, "that would overwrite a checkpoint");
+  check_train_fails("--json checkpoint/NaiveNet.pth", 2, "that would overwrite a checkpoint");
+  check_fails("eval --init weights --json weights", 2, "that would overwrite the weights");
+  for (const std::string command :
+       {"train --test_only", "eval --init weights", "nets", "plan", "probe", "sweep --out lab"}) {
+    check_fails(command + " --json none/file", 2, "--json: cannot write none/file");
+  }
+  fs::remove_all(folder.path() / "checkpoint");
   folder.write("checkpoint", "");
   check_train_fails("--epochs 1", 2, "cannot create the checkpoint folder");
 }

@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(Workplace, "engine nets NAME gives each layer's shape and cost
   CHECK(text("/tensors/fc1.weight") == "[120,400]");
   CHECK(contains(run("nets --net efficientnetb0"), "Another 1,088 parameters are in layers that never run"));
 
-  check_fails("nets resnet81", 2, "there is no such net");
+  check_fails("nets resnet81", 2, "there is no net called resnet81. Did you mean ResNet18?");
   check_fails("nets regnet --width 3", 2, "RegNetX_200MF has no width");
   check_fails("nets --json tiny", 2, "--json: cannot write tiny");
 }

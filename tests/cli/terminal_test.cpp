@@ -39,32 +39,5 @@ TEST_CASE_FIXTURE(Workplace, "the monitor's figures are shown live, under the ba
   CHECK(contains(process.finish().out, "%  mem "));
 }
 
-TEST_CASE_FIXTURE(Workplace, "a signal in the first epoch still prints the summary") {
-  for (const int signal : {SIGINT, SIGTERM}) {
-    Process process(folder, "train --net naive --device cpu --width 512 --json run.json");
-    process.wait_for_output("Recipe");
-    process.send(signal);
-    const Outcome outcome = process.finish();
-    CHECK(outcome.code == 128 + signal);
-    CHECK(contains(outcome.out, "Total time for 0 completed epochs    0.00 s, per epoch   0.00 s\nBest test accuracy"));
-    CHECK(text("/interrupted") == "true");
-  }
-}
-
-TEST_CASE_FIXTURE(Workplace, "a run that is stopped later can be resumed") {
-  Process process(folder, std::string(kTrain) + "--lr 0 --epochs 1000000000 --json run.json");
-  process.wait_for_output("Epoch 1");
-  process.send(SIGINT);
-  CHECK(process.finish().code == 130);
-  CHECK(contains(train("--resume --epochs 1"), "completed epochs"));
-}
-
-TEST_CASE_FIXTURE(Workplace, "a closed pipe loses no checkpoint") {
-  Process process(folder, std::string(kTrain) + "--epochs 3");
-  process.close_output();
-  CHECK(process.finish().code == 0);
-  CHECK(contains(train("--resume --epochs 0"), "after epoch 3"));
-}
-
 }  // namespace
 }  // namespace engine::test

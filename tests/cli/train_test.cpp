@@ -1,4 +1,5 @@
 #include "core/io/safetensors.hpp"
+#include "kernels/devices.hpp"
 #include "tests/support/program.hpp"
 
 namespace engine::test {
@@ -109,6 +110,16 @@ TEST_CASE_FIXTURE(Workplace, "the emulator starts from the CPU's weights, and --
 
   train("--epochs 0 --device emu --target h100 --json run.json");
   CHECK(text("/precision") == R"("tf32")");
+}
+
+TEST_CASE_FIXTURE(Workplace, "every card's limits admit a step, which gives the CPU's loss") {
+  const std::string flags = "--width 5 --batch-size 3 --steps 2 --precision fp32 --no-monitor --json run.json ";
+  train(flags);
+  const double loss = number("/last_loss");
+  for (const Card& card : all_cards()) {
+    train(flags + "--device emu --target " + std::string(card.key));
+    CHECK(number("/last_loss") == doctest::Approx(loss).epsilon(1e-5));
+  }
 }
 
 TEST_CASE_FIXTURE(Workplace, "a path that is not UTF-8 still gives valid JSON") {

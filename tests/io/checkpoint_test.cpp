@@ -1,4 +1,4 @@
-#include "core/io/checkpoint.hpp"
+#include "core/io/checkpoint_store.hpp"
 
 #include "tests/io/tiny_net.hpp"
 #include "tests/support/files.hpp"
@@ -8,55 +8,110 @@ namespace {
 
 struct Store : TinyNet {
   TempFolder folder;
-  CheckpointStore store{folder.path() / "checkpoint", id, ""};
+  std::filesystem::path place = folder.path() / "checkpoint";
+  std::vector<std::filesystem::path> kept;
+  CheckpointStore store{place, id, "", [this](const auto& copy) { kept.push_back(copy); }};
 
   Store() { store.prepare(); }
+
+  bool save(const RunRecord& run) const {
+    const bool is_best = store.offer_best(run, weights);
+    store.save_last(run, weights, velocities);
+    return is_best;
+  }
+  CheckpointReader last() const { return {store.find_last(), id}; }
 };
 
 TEST_CASE_FIXTURE(Store, "the last checkpoint gives back every bit") {
   record.recipe = {1, 0.3F, 9, {Curve::kOneCycle, 2, 3, 40, 5, 1.0 / 3}, 0.7F, 1e-5F, true, 0.2F, false, false, false};
-  store.save(record, weights, velocities);
+  save(record);
   CHECK(store.last_path().filename() == "TinyNet-w2.last.safetensors");
-  const CheckpointReader last = store.open_last();
-  CHECK(last.record() == record);
-  CHECK(last.weights(parameters) == weights);
-  CHECK(last.velocities(parameters) == velocities);
+  CHECK(last().record() == record);
+  CHECK(last().weights(parameters) == weights);
+  CHECK(last().velocities(parameters) == velocities);
+  CHECK(last().contents().metadata().at(kVersionKey) == "1");
+
+  record.part = kPart;
+  store.save_last(record, weights, velocities);
+  CHECK(last().record() == record);
+  CHECK(last().contents().metadata().at(kVersionKey) == "2");
+}
+
+TEST_CASE_FIXTURE(TinyNet, "a checkpoint in format version 2 opens whole") {
+  const CheckpointReader checkpoint(std::filesystem::path(ENGINE_FIXTURES) / "checkpoint-v2.safetensors", id);
+  record.part = kPart;
+  CHECK(checkpoint.record() == record);
+  CHECK(checkpoint.weights(parameters) == weights);
+  CHECK(checkpoint.velocities(parameters) == velocities);
+}
+
+TEST_CASE_FIXTURE(Store, "what a shorter run replaces is kept, and so is what cannot be read") {
+  save(record);
+  const std::string longer_last = read_file(store.last_path());
+  const std::string longer_best = read_file(store.best_path());
+  CHECK(save({.epochs = 1, .test_accuracy = 90}));
+  REQUIRE(kept.size() == 2);
+  CHECK(kept[0].filename() == "TinyNet-w2.epoch3-step21.best.safetensors");
+  CHECK(read_file(kept[0]) == longer_best);
+  CHECK(read_file(kept[1]) == longer_last);
+
+  for (const RunRecord& no_shorter : {RunRecord{.epochs = 1}, RunRecord{.epochs = 1, .part = kPart}}) save(no_shorter);
+  CHECK(kept.size() == 2);
+  save({.epochs = 1});
+  CHECK(kept.size() == 3);
+
+  folder.write(store.last_path(), "from a later engine");
+  save(record);
+  CHECK(read_file(kept.back()) == "from a later engine");
+}
+
+TEST_CASE_FIXTURE(Store, "runs at the same time get a last checkpoint each, and share the best") {
+  for (int turn = 0; turn < 2; ++turn) {
+    CheckpointStore second(place, id, "");
+    second.prepare();
+    CHECK(second.last_path().filename() == "TinyNet-w2.run2.last.safetensors");
+    CHECK(second.best_path() == store.best_path());
+  }
+  CHECK(count_files(place) == 1);  // the first run's lock
 }
 
 TEST_CASE_FIXTURE(Store, "only a better accuracy replaces the best, which holds weights alone") {
-  CHECK(store.save(record, weights, velocities));
+  CHECK(save(record));
   const std::string best = read_file(store.best_path());
   CHECK(SafetensorsReader(store.best_path()).entries().size() == weights.size());
 
-  CHECK_FALSE(store.save({.epochs = 1, .test_accuracy = 10}, weights, velocities));
+  CHECK_FALSE(save({.epochs = 1, .test_accuracy = 10}));
   CHECK(read_file(store.best_path()) == best);
-  CHECK(store.open_last().record().epochs == 1);
+  CHECK(last().record().epochs == 1);
 
-  CHECK(CheckpointStore(folder.path() / "checkpoint", id, "builtin").save({.test_accuracy = 90}, weights, velocities));
+  CHECK(CheckpointStore(place, id, "builtin").offer_best({.test_accuracy = 90}, weights));
   CHECK(read_file(store.best_path()) == best);
 
-  CHECK(store.save({.test_accuracy = 50}, weights, velocities));
+  CHECK(save({.test_accuracy = 50}));
   CHECK(store.best_accuracy() == 50);
 }
 
 TEST_CASE_FIXTURE(Store, "with nothing to resume, the message lists what there is") {
-  check_refused("no checkpoints to resume", [this] { store.open_last(); });
-  CheckpointStore(folder.path() / "checkpoint", {"TinyNet", 9}, "").save(record, weights, velocities);
-  check_refused("holds TinyNet-w9.last.safetensors", [this] { store.open_last(); });
+  check_refused("no checkpoints to resume", [this] { last(); });
+  CheckpointStore(place, {"TinyNet", 9}, "").save_last(record, weights, velocities);
+  check_refused("holds TinyNet-w9.last.safetensors", [this] { last(); });
 }
 
 TEST_CASE_FIXTURE(Store, "a damaged checkpoint is named") {
   save_weights(store.last_path(), id, weights);
-  check_refused("no valid seed", [this] { store.open_last(); });
+  check_refused("no valid seed", [this] { last(); });
+
+  store.save_last({.part = {.images = 9, .of_images = 8}}, weights, velocities);
+  check_refused("no valid epoch_images_done", [this] { last(); });
 
   record.recipe.schedule.interval = 0;
-  store.save(record, weights, velocities);
-  check_refused("no valid decay_every_steps", [this] { store.open_last(); });
+  save(record);
+  check_refused("no valid decay_every_steps", [this] { last(); });
 
   std::filesystem::remove(store.best_path());
   record.recipe.batch_size = 0;
-  store.save(record, weights, velocities);
-  check_refused("no valid batch_size", [this] { store.open_last(); });
+  save(record);
+  check_refused("no valid batch_size", [this] { last(); });
 
   folder.write(store.best_path(), "junk");
   check_refused("Move it or delete it", [this] { store.prepare(); });

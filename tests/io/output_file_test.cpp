@@ -1,6 +1,7 @@
 #include "core/io/output_file.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -89,6 +90,18 @@ TEST_CASE("a destination is checked without being touched") {
   check_refused("--save: cannot write", [&] { require_writable(folder.path() / "none/file", "--save"); });
   check_refused("Is a directory", [&] { require_writable(folder.path(), "--save"); });
   check_refused("symbolic links", [&] { require_writable(folder.path() / "loop", "--save"); });
+  check_refused("No space left", [&] { require_writable("/dev/full", "--save"); });
+  require_writable("/dev/null", "--save");
+}
+
+TEST_CASE("checking a destination removes abandoned temporary files, and no others") {
+  const TempFolder folder;
+  for (const char* name : {".engine-1-dead.tmp", ".engine-2-live.tmp", "notes.tmp"}) folder.write(name, "text");
+  const Descriptor writer(open((folder.path() / ".engine-2-live.tmp").c_str(), O_WRONLY));
+  REQUIRE(flock(writer.get(), LOCK_EX) == 0);
+  require_writable(folder.path() / "new", "--save");
+  CHECK_FALSE(fs::exists(folder.path() / ".engine-1-dead.tmp"));
+  CHECK(count_files(folder.path()) == 2);
 }
 
 }  // namespace

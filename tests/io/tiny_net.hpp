@@ -6,6 +6,8 @@
 namespace engine::test {
 
 struct TinyNet {
+  static constexpr PartEpoch kPart{.images = 14, .of_images = 45, .correct = 5, .loss_sum = 100.0 / 3};
+
   NetId id{"TinyNet", 2};
   std::vector<Parameter> parameters{{.name = "fc.weight", .file_shape = {2, 3}},
                                     {.name = "fc.bias", .file_shape = {2}}};

@@ -69,8 +69,8 @@ TEST_CASE_FIXTURE(WeightsFile, "a batch count is optional, exact, and only allow
 }
 
 TEST_CASE_FIXTURE(WeightsFile, "a later or unreadable format version is refused") {
-  check_file_refused("format version 2, and this engine reads up to version 1", weights,
-                     {{"engine_format_version", "2"}});
+  check_file_refused("format version 3, and this engine reads up to version 2", weights,
+                     {{"engine_format_version", "3"}});
   check_file_refused("metadata is damaged", weights, {{"engine_format_version", "one"}});
 }
 

@@ -26,6 +26,7 @@ class Process {
   void wait_for_output(const std::string& text);
   void close_output() { output_.reset(); }
   void send(int signal) const;
+  pid_t id() const { return id_; }
   Outcome finish();
 
  private:

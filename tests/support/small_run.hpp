@@ -10,9 +10,10 @@ namespace engine::test {
 class SmallRun {
  public:
   // `registry`, if given, replaces the device's own.
-  SmallRun(Device& device, const Net& net, const Recipe& recipe, const Registry* registry = nullptr)
+  SmallRun(Device& device, const Net& net, const Recipe& recipe, const Registry* registry = nullptr,
+           Input input = Input::kResident)
       : data_(make_data(folder_)),
-        plan_(make_plan(device.backend(), net, recipe, registry)),
+        plan_(make_plan(device.backend(), net, recipe, registry, input)),
         session_(device, plan_, *data_, Launching::kRecorded) {
     session_.set_weights(initial_weights(session_.parameters(), recipe.seed));
   }
@@ -25,8 +26,10 @@ class SmallRun {
     return open_data_set((folder.path() / "data").string());
   }
 
-  RunPlan make_plan(Backend backend, const Net& net, const Recipe& recipe, const Registry* registry) const {
+  RunPlan make_plan(Backend backend, const Net& net, const Recipe& recipe, const Registry* registry,
+                    Input input) const {
     RunSpec spec{.net = net, .train_images = data_->count(Split::kTrain), .test_images = data_->count(Split::kTest)};
+    spec.input = input;
     recipe.apply_to(spec);
     if (registry != nullptr) backend.registry = registry;
     return plan_run(spec, Selector(backend, Precision::kFp32));

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "cpu/device.hpp"
 #include "tests/support/small_run.hpp"
 
@@ -43,26 +45,39 @@ TEST_CASE_FIXTURE(NormalisedNet, "batch norm starts as PyTorch's does, and only 
   CHECK(with_velocity == std::vector<std::string>{"bn.bias", "bn.weight", "conv.weight", "fc.bias", "fc.weight"});
 }
 
-TEST_CASE_FIXTURE(NormalisedNet, "a resume continues the schedule, the statistics and dropout, bit for bit") {
+TEST_CASE_FIXTURE(NormalisedNet,
+                  "a run stopped anywhere resumes bit for bit, with its schedule, statistics and dropout") {
   const TempFolder folder;
-  const CheckpointStore store(folder.path(), {"Normalised"}, "");
+  const std::filesystem::path path = folder.path() / "checkpoint";
   Trainer unbroken(session, {recipe}, {});
-  unbroken.run_epoch();
-  store.save(unbroken.record(), session.weights(), session.velocities());
+  const std::vector expected{unbroken.run_epoch().value(), unbroken.run_epoch().value()};
 
-  const CheckpointReader last = store.open_last();
-  SmallRun second_run(*cpu, kNet, last.record().recipe);
-  Session& second = second_run.session();
-  second.set_weights(last.weights(second.parameters()));
-  second.set_velocities(last.velocities(second.trained_parameters()));
-  Trainer resumed(second, last.record(), {});
-  for (int epoch = 0; epoch < 2; ++epoch) {
-    unbroken.run_epoch();
-    resumed.run_epoch();
+  std::set<std::pair<Index, Index>> stops;
+  for (const Input input : {Input::kResident, Input::kPinned, Input::kPageable}) {
+    // The trainer asks at least once before each step of either phase, so this stops it at every one of them.
+    for (int questions = 0;; ++questions) {
+      SmallRun first(*cpu, kNet, recipe, nullptr, input);
+      Trainer stopped(first.session(), {recipe}, {.should_stop = [left = questions]() mutable { return left-- <= 0; }});
+      if (stopped.run_epoch() && stopped.run_epoch()) break;
+      save_checkpoint(path, {"Normalised"}, stopped.record(), first.session().weights(), first.session().velocities());
+
+      const CheckpointReader last(path, {"Normalised"});
+      stops.emplace(last.record().epochs, last.record().part.images);
+      SmallRun second_run(*cpu, kNet, last.record().recipe, nullptr, input);
+      Session& second = second_run.session();
+      second.set_weights(last.weights(second.parameters()));
+      second.set_velocities(last.velocities(second.trained_parameters()));
+      Trainer resumed(second, last.record(), {});
+      for (const EpochResult& epoch : std::span(expected).subspan(last.record().epochs)) {
+        const Score train = resumed.run_epoch().value().train;
+        CHECK((train.loss == epoch.train.loss && train.accuracy == epoch.train.accuracy));
+      }
+      CHECK(resumed.record() == unbroken.record());
+      CHECK((second.weights() == session.weights()));
+      CHECK((second.velocities() == session.velocities()));
+    }
   }
-  CHECK(resumed.record() == unbroken.record());
-  CHECK((second.weights() == session.weights()));
-  CHECK((second.velocities() == session.velocities()));
+  CHECK(stops.size() == 2 * (kStepsPerEpoch + 1));  // before each step, and in the test
 }
 
 TEST_CASE_FIXTURE(NormalisedNet, "the recipe can turn dropout off") {

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "core/nearest_name.hpp"
 #include "core/text.hpp"
 #include "tools/cli/values.hpp"
 
@@ -38,7 +39,8 @@ void set_field(Card& card, const std::string& key, std::string value) {
   } else if (key == "name") {
     card.target.name = value;
   } else {
-    throw BadInput("a card has only memory, sm, processors and name.");
+    throw BadInput("a card has only memory, sm, processors and name." +
+                   did_you_mean(key, {"memory", "sm", "processors", "name"}));
   }
 }
 

@@ -10,12 +10,14 @@
 namespace engine::cli {
 
 struct Flag {
-  std::string name;        // with no "--", it is a positional argument, and required
+  std::string name;        // or several, as in "-r,--resume". With no "--", it is a positional argument
   std::string value_name;  // empty for a switch
   std::string help;
   // Throws BadInput, saying what the value must be. The caller adds the flag's name.
   std::function<void(const std::string& value)> set;
-  bool repeats = false;  // `set` gets each value, where otherwise the last one wins
+  bool repeats = false;      // `set` gets each value, where otherwise the last one wins
+  bool is_optional = false;  // of a positional argument; the others always are
+  bool abbreviates = false;  // any start of its name will do, if it fits no other flag that abbreviates
 };
 
 // For a command that takes only some of a group of flags.

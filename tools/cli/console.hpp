@@ -13,6 +13,12 @@ inline void write_out(std::string_view text) {
   std::fflush(stdout);
 }
 
+// For a summary. Ctrl-C ends `tee` too, and then standard error is the only way left to the user.
+inline void write_surely(std::string_view text) {
+  write_out(text);
+  if (std::ferror(stdout) != 0) std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
 // Prints one line.
 template <class... Arguments>
 void say(fmt::format_string<Arguments...> format, Arguments&&... arguments) {

@@ -51,7 +51,8 @@ void DeviceChoice::set_device(std::string_view text) {
     gpu_index = parse_number<int>(text.substr(kIndexed.size())).value_or(-1);
     if (gpu_index >= 0) kind = DeviceKind::kGpu;
   }
-  if (!kind && text != "auto") throw BadInput("it must be auto, cpu, gpu, gpu:N or emu.");
+  if (text.starts_with("cuda")) throw BadInput("PyTorch's cuda is gpu here, and cuda:N is gpu:N.");
+  if (!kind && text != "auto") refuse_name(text, {"auto", "cpu", "gpu", "gpu:N", "emu"});
 }
 
 Card DeviceChoice::card() const { return parse_card(target.value_or("t4")); }

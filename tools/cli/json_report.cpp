@@ -75,6 +75,7 @@ void write_json(const std::filesystem::path& path, const Setup& setup, const Dat
   for (const EpochResult& epoch : report.epochs) {
     json["epochs"].push_back({{"epoch", epoch.epoch},
                               {"seconds", epoch.seconds},
+                              {"images", epoch.images},
                               {"learning_rate", shortest(epoch.learning_rate)},
                               {"train_loss", epoch.train.loss},
                               {"train_accuracy", epoch.train.accuracy},

@@ -4,10 +4,14 @@
 #include <algorithm>
 #include <cstdio>
 #include <new>
+#include <sstream>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/spelling.hpp"
+#include "tools/cli/values.hpp"
 
 namespace engine::cli {
 namespace {
@@ -21,21 +25,25 @@ enum ExitCode : std::uint8_t {
   kSignalled = 128,  // plus the signal's number
 };
 
+// Calls the flag's `set`, and puts the flag and its value before whatever it complains of.
+void set_flag(const Flag& flag, const std::string& value) {
+  const std::string name = parse_list(flag.name).back();
+  if (value.empty() && !flag.value_name.empty()) throw BadInput(fmt::format("{} was given an empty value.", name));
+  try {
+    flag.set(value);
+  } catch (const BadInput& error) {
+    const std::string_view problem = error.what();
+    if (problem.starts_with("--")) throw;
+    throw BadInput(fmt::format("{}{}{}: {}", name, value.empty() ? "" : " ", value, problem));
+  }
+}
+
 void add_flag(CLI::App& parser, const Flag& flag) {
   if (flag.value_name.empty()) {
-    parser.add_flag_callback(flag.name, [&flag] { flag.set(""); }, flag.help)->disable_flag_override();
+    parser.add_flag_callback(flag.name, [&flag] { set_flag(flag, ""); }, flag.help);
     return;
   }
-  const auto set = [&flag](const std::string& value) {
-    if (value.empty()) throw BadInput(fmt::format("{} was given an empty value.", flag.name));
-    try {
-      flag.set(value);
-    } catch (const BadInput& error) {
-      const std::string_view problem = error.what();
-      if (problem.starts_with(flag.name)) throw;
-      throw BadInput(fmt::format("{} {}: {}", flag.name, value, problem));
-    }
-  };
+  const auto set = [&flag](const std::string& value) { set_flag(flag, value); };
   const bool is_positional = flag.name.find("--") == std::string::npos;
   CLI::Option* option = nullptr;
   if (flag.repeats) {
@@ -47,7 +55,7 @@ void add_flag(CLI::App& parser, const Flag& flag) {
     option = parser.add_option_function<std::string>(flag.name, set, flag.help);
     if (!is_positional) option->take_last();
   }
-  option->type_name(flag.value_name)->required(is_positional);
+  option->type_name(flag.value_name)->required(is_positional && !flag.is_optional);
 }
 
 void add_commands(CLI::App& parser, const std::vector<Command>& commands) {
@@ -91,8 +99,9 @@ int run(int argc, char** argv) {
   CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
   parser.set_version_flag("--version", "engine " ENGINE_VERSION);
   add_commands(parser, commands);
+  const std::vector<std::string> words = spell_out({argv + 1, argv + argc}, commands);
   try {
-    parser.parse(argc, argv);
+    parser.parse(std::vector(words.rbegin(), words.rend()));  // it takes them from the back
   } catch (const CLI::Success& help_or_version) {
     return parser.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
@@ -105,7 +114,8 @@ int run(int argc, char** argv) {
 }
 
 int fail(const char* message, ExitCode code) {
-  std::fprintf(stderr, "error: %s\n", message);
+  std::istringstream lines(std::string("error: ") + message);  // it may quote the user's own text
+  for (std::string line; getline(lines, line);) std::fprintf(stderr, "%s\n", printable(line).c_str());
   return code;
 }
 

@@ -15,12 +15,16 @@ Index RunExtent::steps_in(Span span) const {
   return std::min(span.count, kMaxCount / each) * each;
 }
 
+Index RunExtent::steps() const {
+  return std::max(steps_in(length) - (length.unit == Span::Unit::kEpochs ? steps_into_epoch : 0), Index{0});
+}
+
 std::vector<Flag> ScheduleChoice::flags() {
   return {
       {"--schedule", "NAME", "How the rate changes: constant (the default), step, cosine or one-cycle",
        [this](const std::string& text) {
          curve = parse_curve(text);
-         if (!curve) throw BadInput("it must be constant, step, cosine or one-cycle.");
+         if (!curve) refuse_name(text, {kCurveNames.begin(), kCurveNames.end()});
        }},
       {"--warmup", "SPAN", "Rise to --lr over this span: 5epochs, 500steps, or a number in the run's own unit",
        [this](const std::string& text) { warmup = parse_span(text, 0); }},
@@ -46,7 +50,7 @@ RateSchedule ScheduleChoice::resolve(const RateSchedule& inherited, const RunExt
 
   if (warmup) schedule.warmup = run.steps_in(*warmup);
   if (!schedule.varies()) return {};
-  if (is_new || length) schedule.length = std::max(run.steps_in(length.value_or(run.length)), Index{1});
+  if (is_new || length) schedule.length = std::max(length ? run.steps_in(*length) : run.steps(), Index{1});
   if (is_new) schedule.interval = ceil_div(schedule.length, 3);
   if (interval) schedule.interval = run.steps_in(*interval);
   if (factor) schedule.factor = *factor;

@@ -15,8 +15,10 @@ namespace engine::cli {
 struct RunExtent {
   Index first_step = 0;
   Index steps_per_epoch = 1;
-  Span length;  // its unit is that of every bare number
+  Span length;                 // its unit is that of every bare number
+  Index steps_into_epoch = 0;  // of a stopped epoch, which is the first that this run finishes
 
+  Index steps() const;
   // Stops at kMaxCount.
   Index steps_in(Span span) const;
 };

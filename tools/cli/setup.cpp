@@ -54,7 +54,7 @@ Input parse_input(std::string_view text) {
   for (const Input input : {Input::kResident, Input::kPinned, Input::kPageable}) {
     if (text == to_string(input)) return input;
   }
-  throw BadInput("it must be resident, pinned or pageable.");
+  refuse_name(text, {"resident", "pinned", "pageable"});
 }
 
 void print_stage(std::string_view stage, const std::string& listing) { say("\n== {} ==\n{}", stage, listing); }

@@ -2,7 +2,7 @@
 
 namespace engine::cli {
 
-// From now on, SIGINT and SIGTERM only ask the run to stop; a second one ends it at once.
+// From now on, SIGINT, SIGTERM and SIGHUP only ask the run to stop; a second one ends it at once.
 // A closed pipe or a file-size limit makes a write fail, and no longer kills the process.
 void handle_signals();
 

@@ -23,13 +23,7 @@ std::string gpu_name(int index) { return index == 0 ? "gpu" : fmt::format("gpu:{
 
 std::vector<const Net*> parse_nets(const std::string& text) {
   std::vector<const Net*> nets;
-  for (const std::string& name : parse_list(text)) {
-    try {
-      add_once(nets, &find_net(name));
-    } catch (const BadInput&) {
-      throw BadInput(fmt::format("there is no net called {}. `engine nets` lists them.", name));
-    }
-  }
+  for (const std::string& name : parse_list(text)) add_once(nets, &find_net(name));
   return nets;
 }
 

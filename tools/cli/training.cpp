@@ -7,23 +7,17 @@ namespace engine::cli {
 
 Training::Training(Session& session, const RunRecord& start, bool emulated, monitor::Sampler* sampler)
     : session_(session),
-      first_step_(start.steps),
       time_label_(emulated ? " (emulated)" : ""),
       bar_(emulated, sampler),
       trainer_(session, start, bar_.monitor()) {}
 
 void Training::run_steps(Index steps) {
+  counts_steps_ = true;
   const Status status = trainer_.run_steps(steps);
   bar_.clear();
   finite_weights();
   seconds_ = status.seconds;
   if (!status.finished()) say("Stopped by signal {}", stop_signal());
-  say("Total time for {} completed steps {:7.2f} s, per step {:7.3f} ms{}", status.steps, seconds_,
-      1000 * seconds_per(status.steps), time_label_);
-  if (const auto loss = trainer_.last_loss()) {
-    const RunRecord& record = trainer_.record();
-    say("Last loss {:.4f}, at lr {:.3g}", *loss, record.recipe.rate_at(record.steps - 1));
-  }
 }
 
 void Training::run_epochs(Index epochs, const CheckpointStore& store) {
@@ -32,24 +26,51 @@ void Training::run_epochs(Index epochs, const CheckpointStore& store) {
     bar_.clear();
     if (!epoch) {
       say("Stopped by signal {}, during epoch {}", stop_signal(), trainer_.record().epochs + 1);
-      break;
+      return save_stopped(store);
     }
     finish_epoch(*epoch, store);
   }
-  // The course's handouts quote these two lines.
-  say("Total time for {} completed epochs {:7.2f} s, per epoch {:6.2f} s{}", epochs_.size(), seconds_,
-      seconds_per(std::ssize(epochs_)), time_label_);
-  say("Best test accuracy {:.2f} %", trainer_.record().best_accuracy);
 }
 
 void Training::finish_epoch(const EpochResult& epoch, const CheckpointStore& store) {
   // A velocity that is not finite has already spoilt its weight, so the weights speak for both.
-  const bool is_best = store.save(trainer_.record(), finite_weights(), session_.velocities());
+  StateDict weights = finite_weights();
   epochs_.push_back(epoch);
   seconds_ += epoch.seconds;
+  const bool is_best = store.offer_best(trainer_.record(), weights);
+  store.save_last(trainer_.record(), std::move(weights), session_.velocities());
   say("Epoch {}  train loss {:.3f} acc {:5.2f}%  test loss {:.3f} acc {:5.2f}%  lr {:.3g}  {:.2f} s{}{}", epoch.epoch,
       epoch.train.loss, epoch.train.accuracy, epoch.test.loss, epoch.test.accuracy, epoch.learning_rate, epoch.seconds,
       time_label_, is_best ? "  best" : "");
+  if (const Index all = session_.spec().train_images; epoch.images < all) {
+    say("        That time is for {} of its {} training images: the rest came before the resume.", epoch.images, all);
+  }
+}
+
+void Training::save_stopped(const CheckpointStore& store) const {
+  if (steps() == 0 && epochs_.empty() && store.can_resume()) {
+    say("No step was taken, and the checkpoints are as they were.");
+    return;
+  }
+  store.save_last(trainer_.record(), finite_weights(), session_.velocities());
+  write_surely(fmt::format("Saved   step {}. To go on from there, add {}\n", trainer_.record().steps,
+                           store.has_usual_name() ? "--resume" : "--resume-from " + store.last_path().string()));
+}
+
+std::string Training::closing_lines() const {
+  const RunRecord& record = trainer_.record();
+  if (!counts_steps_) {
+    // The course's handouts quote these two lines.
+    return fmt::format("Total time for {} completed epochs {:7.2f} s, per epoch {:6.2f} s{}\n", epochs_.size(),
+                       seconds_, seconds_per(std::ssize(epochs_)), time_label_) +
+           fmt::format("Best test accuracy {:5.2f} %\n", record.best_accuracy);
+  }
+  std::string lines = fmt::format("Total time for {} completed steps {:7.2f} s, per step {:7.3f} ms{}\n", steps(),
+                                  seconds_, 1000 * seconds_per(steps()), time_label_);
+  if (const auto loss = trainer_.last_loss()) {
+    lines += fmt::format("Last loss {:.4f}, at lr {:.3g}\n", *loss, record.recipe.rate_at(record.steps - 1));
+  }
+  return lines;
 }
 
 StateDict Training::finite_weights() const {
@@ -59,8 +80,7 @@ StateDict Training::finite_weights() const {
 }
 
 TrainReport Training::report() const {
-  return {trainer_.record(), trainer_.record().steps - first_step_, seconds_, trainer_.last_loss(), epochs_,
-          trainer_.effort()};
+  return {trainer_.record(), steps(), seconds_, trainer_.last_loss(), epochs_, trainer_.effort()};
 }
 
 }  // namespace engine::cli

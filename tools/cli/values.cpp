@@ -1,6 +1,6 @@
 #include "tools/cli/values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/io/number.hpp"
+#include "core/nearest_name.hpp"
 #include "core/text.hpp"
 
 namespace engine::cli {
@@ -28,6 +29,11 @@ std::optional<double> bytes_in_unit(std::string_view unit) {
 }
 
 }  // namespace
+
+void refuse_name(std::string_view text, const std::vector<std::string_view>& names) {
+  throw BadInput(fmt::format("it must be {} or {}.{}", fmt::join(names.begin(), names.end() - 1, ", "), names.back(),
+                             did_you_mean(text, names)));
+}
 
 Index parse_count(std::string_view text, Index lowest, Index highest) {
   const bool all_digits = !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -106,7 +112,7 @@ Precision parse_precision(std::string_view text) {
     if (text == to_string(precision)) return precision;
   }
   if (text == "fp16" || text == "bf16") throw BadInput("this engine has no 16-bit kernels. Use fp32 or tf32.");
-  throw BadInput("it must be fp32 or tf32.");
+  refuse_name(text, {"fp32", "tf32"});
 }
 
 }  // namespace engine::cli

@@ -11,6 +11,9 @@
 
 namespace engine::cli {
 
+// For a value that is none of `names`. It lists them, and offers the nearest.
+[[noreturn]] void refuse_name(std::string_view text, const std::vector<std::string_view>& names);
+
 // A number too large for an Index counts as the largest one.
 Index parse_count(std::string_view text, Index lowest, Index highest = std::numeric_limits<Index>::max());
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "core/io/output_file.hpp"
 #include "data/data.hpp"
 #include "tools/cli/kernel_choice.hpp"
 #include "tools/cli/setup.hpp"
@@ -80,6 +81,7 @@ void measure(const MeasureChoice& choice) {
   if (choice.only_try) return try_one_step(choice.setup, spec, recipe, *data);
 
   if (!choice.setup.json) throw BadInput("--json is required.");
+  require_writable(*choice.setup.json, "--json");
   const Setup setup = set_up(choice.setup, spec, *data);
   results::Configuration run{.device_description = setup.device->description(),
                              .precision = std::string(to_string(setup.precision)),

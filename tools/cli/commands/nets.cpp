@@ -14,22 +14,22 @@ namespace {
 constexpr Index kMaxWidth = Index{1} << 25;
 
 struct NetsChoice {
-  std::optional<std::string> name;
+  const Net* net = nullptr;
   std::optional<Index> width;
   std::optional<std::string> json;
 
   std::vector<Flag> flags() {
     return {
         {"net,--net", "NAME", "Print this net's layers, in place of the list",
-         [this](const std::string& text) { name = text; }},
+         [this](const std::string& text) { net = &find_net(text); }},
         {"--width", "W", "The channels in NaiveNet's first layer (default 6)",
          [this](const std::string& text) { width = parse_count(text, 1, kMaxWidth); }},
         {"--json", "FILE", "Also write the results as JSON", [this](const std::string& text) { json = text; }},
     };
   }
 
-  NetCost cost(const Net& net) const {
-    return cost_of(net, {.width = net.default_width > 0 ? width.value_or(net.default_width) : 0});
+  NetCost cost(const Net& each) const {
+    return cost_of(each, {.width = each.default_width > 0 ? width.value_or(each.default_width) : 0});
   }
 };
 
@@ -76,8 +76,8 @@ void print_layers(const NetCost& net) {
 
 void show_nets(const NetsChoice& choice) {
   if (choice.json) require_writable(*choice.json, "--json");
-  if (choice.name) {
-    const Net& net = find_net(*choice.name);
+  if (choice.net != nullptr) {
+    const Net& net = *choice.net;
     if (choice.width && net.default_width == 0)
       throw BadInput(fmt::format("--width: {} has no width to set.", net.name));
     const NetCost cost = choice.cost(net);

@@ -1,0 +1,60 @@
+// The checkpoints of one net and width: FOLDER/NaiveNet-w6[-TAG].{last,best}.safetensors. "last" continues a run, and
+// "best" holds the weights with the highest test accuracy that any run in this folder has reached.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "core/io/checkpoint.hpp"
+#include "core/io/descriptor.hpp"
+
+namespace engine {
+
+class CheckpointStore {
+ public:
+  // Hears of each checkpoint that is copied to another name, because a shorter run is about to replace it.
+  using KeptHandler = std::function<void(const std::filesystem::path& copy)>;
+
+  // `tag` keeps apart the runs whose accuracies cannot be compared.
+  CheckpointStore(std::filesystem::path folder, NetId net, const std::string& tag, KeptHandler on_kept = {});
+  ~CheckpointStore();
+
+  std::filesystem::path last_path() const { return folder_ / (run_stem_ + ".last.safetensors"); }
+  std::filesystem::path best_path() const { return folder_ / (stem_ + ".best.safetensors"); }
+  // Where the course's PyTorch program kept its best net. It is only ever read.
+  std::filesystem::path torch_path() const { return folder_ / (net_.name + ".pth"); }
+
+  // Our own checkpoint, or else PyTorch's. They throw BadInput, listing what the folder does hold.
+  std::filesystem::path find_last() const;
+  std::filesystem::path find_best() const;
+  bool can_resume() const;
+
+  // The accuracy of the best checkpoint, if there is one.
+  std::optional<double> best_accuracy() const;
+
+  // Creates the folder, and throws BadInput for whatever would make a save of `bytes` fail after a whole epoch.
+  // If another run is saving to last_path(), this one gets a name of its own.
+  void prepare(Index bytes = 1);
+  bool has_usual_name() const { return run_stem_ == stem_; }
+
+  // Returns whether the record's test accuracy beat the best checkpoint's, and so replaced it.
+  bool offer_best(const RunRecord& record, const StateDict& weights) const;
+  void save_last(const RunRecord& record, StateDict weights, const StateDict& velocities) const;
+
+ private:
+  std::filesystem::path claim_path() const { return folder_ / ("." + run_stem_ + ".lock"); }
+  Descriptor lock_folder() const;
+  void claim_name();
+  std::filesystem::path find(const std::filesystem::path& own, std::string_view flag, std::string_view verb) const;
+  void keep_if_longer(const std::filesystem::path& path, const RunRecord& replacement) const;
+
+  std::filesystem::path folder_;
+  NetId net_;
+  std::string stem_;
+  std::string run_stem_;
+  KeptHandler on_kept_;
+  std::optional<Descriptor> claim_;  // locked for as long as this run may save
+};
+
+}  // namespace engine
