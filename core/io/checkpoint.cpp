@@ -95,6 +95,9 @@ void save_checkpoint(const fs::path& path, const NetId& net, const RunRecord& re
 
 CheckpointReader::CheckpointReader(const fs::path& path, NetId net) : WeightsReader(path, std::move(net)) {
   Metadata metadata = contents().metadata();
+  if (!metadata.contains("step")) {
+    contents().file().reject("it holds weights alone, and no run to resume. To start from them, use --init.");
+  }
   const auto load = [&]<class T>(const char* key, T& field, T lowest, T highest) {
     const std::optional<T> value = from_text<T>(metadata[key]);
     if (!value || !(lowest <= *value && *value <= highest)) {

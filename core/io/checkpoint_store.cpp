@@ -60,7 +60,8 @@ Descriptor CheckpointStore::lock_folder() const {
 void CheckpointStore::claim_name() {
   const Descriptor lock = lock_folder();
   for (int next = 2; !claim_; ++next) {
-    Descriptor claim(open(claim_path().c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666));
+    // NFS locks only what is open for writing.
+    Descriptor claim(open(claim_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     if (flock(claim.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       run_stem_ = fmt::format("{}.run{}", stem_, next);
     } else {
@@ -133,6 +134,22 @@ bool CheckpointStore::offer_best(const RunRecord& record, const StateDict& weigh
 void CheckpointStore::save_last(const RunRecord& record, StateDict weights, const StateDict& velocities) const {
   keep_if_longer(last_path(), record);
   save_checkpoint(last_path(), net_, record, std::move(weights), velocities);
+}
+
+bool CheckpointStore::holds_an_epoch() const try {
+  if (!may_exist(last_path())) return may_exist(torch_path());
+  return CheckpointReader(last_path(), net_).record().epochs > 0;
+} catch (const BadInput&) {
+  return false;  // save_last keeps a copy
+}
+
+fs::path CheckpointStore::save_stopped(const RunRecord& record, StateDict weights, const StateDict& velocities) const {
+  if (record.epochs == 0 && holds_an_epoch()) {
+    save_checkpoint(stopped_path(), net_, record, std::move(weights), velocities);
+    return stopped_path();
+  }
+  save_last(record, std::move(weights), velocities);
+  return last_path();
 }
 
 }  // namespace engine

@@ -21,6 +21,7 @@ class CheckpointStore {
   ~CheckpointStore();
 
   std::filesystem::path last_path() const { return folder_ / (run_stem_ + ".last.safetensors"); }
+  std::filesystem::path stopped_path() const { return folder_ / (run_stem_ + ".stopped.last.safetensors"); }
   std::filesystem::path best_path() const { return folder_ / (stem_ + ".best.safetensors"); }
   // Where the course's PyTorch program kept its best net. It is only ever read.
   std::filesystem::path torch_path() const { return folder_ / (net_.name + ".pth"); }
@@ -41,11 +42,15 @@ class CheckpointStore {
   // Returns whether the record's test accuracy beat the best checkpoint's, and so replaced it.
   bool offer_best(const RunRecord& record, const StateDict& weights) const;
   void save_last(const RunRecord& record, StateDict weights, const StateDict& velocities) const;
+  // As save_last, and returns the file. A run with no whole epoch saves beside a checkpoint that has one: whoever
+  // forgot --resume and pressed Ctrl-C wants the old run back.
+  std::filesystem::path save_stopped(const RunRecord& record, StateDict weights, const StateDict& velocities) const;
 
  private:
   std::filesystem::path claim_path() const { return folder_ / ("." + run_stem_ + ".lock"); }
   Descriptor lock_folder() const;
   void claim_name();
+  bool holds_an_epoch() const;
   std::filesystem::path find(const std::filesystem::path& own, std::string_view flag, std::string_view verb) const;
   void keep_if_longer(const std::filesystem::path& path, const RunRecord& replacement) const;
 

@@ -62,6 +62,18 @@ TEST_CASE_FIXTURE(Mishaps, "an interrupted run and its resume equal an unbroken 
   CHECK((read(kLast) == resumed));
 }
 
+TEST_CASE_FIXTURE(Mishaps, "with batch norm and dropout too, two epochs equal one, a resume and one more") {
+  write_cifar(folder, "few", 1, 2);
+  const std::string net = "train EfficientNetB0 --cpu --data few --batch-size 3 --lr 0.001 --no-monitor ";
+  const std::string last = "checkpoint/EfficientNetB0.last.safetensors";
+  run(net + "--epochs 2");
+  const std::string unbroken = read(last);
+  fs::remove_all(folder.path() / "checkpoint");
+  run(net + "--epochs 1");
+  run(net + "--epochs 1 --resume");
+  CHECK((read(last) == unbroken));
+}
+
 TEST_CASE_FIXTURE(Mishaps, "a stopped epoch goes on where it can, and starts again where its batches have changed") {
   run(quiet + "--batch-size 5 --epochs 1");
   const CheckpointReader whole(folder.path() / kBest, {"NaiveNet", 6});
@@ -122,6 +134,15 @@ TEST_CASE_FIXTURE(Mishaps, "a short fresh run spares the best checkpoint, and le
   CHECK((read(kBest) == best));
   run(quiet + "--epochs 1 --resume-from " + kept);
   CHECK((read(kLast) == unbroken));
+}
+
+TEST_CASE_FIXTURE(Mishaps, "whoever forgets --resume and presses Ctrl-C can still resume the earlier run") {
+  run(quiet + "--width 512 --epochs 2");
+  const fs::path place = folder.path() / "checkpoint";
+  fs::rename(place / "NaiveNet-w512.last.safetensors", place / "NaiveNet-w512-builtin.last.safetensors");
+  const std::string slow = "--data builtin --width 512 --batch-size 4 ";
+  CHECK(contains(interrupt(slow).out, "--resume-from checkpoint/NaiveNet-w512-builtin.stopped.last.safetensors"));
+  CHECK(contains(run(quiet + slow + "--resume --epochs 0"), "after epoch 2"));
 }
 
 TEST_CASE_FIXTURE(Mishaps, "a disk that fills up ends the run with its summary and its last good checkpoint") {

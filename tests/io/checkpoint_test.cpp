@@ -65,6 +65,22 @@ TEST_CASE_FIXTURE(Store, "what a shorter run replaces is kept, and so is what ca
   CHECK(read_file(kept.back()) == "from a later engine");
 }
 
+TEST_CASE_FIXTURE(Store, "a run that is stopped in its first epoch displaces no run that finished one") {
+  const RunRecord begun{.steps = 2, .part = kPart};
+  folder.write(store.torch_path(), "PyTorch's");
+  CHECK(store.save_stopped(begun, weights, velocities) == store.stopped_path());
+  std::filesystem::remove(store.torch_path());
+  for (int turn = 0; turn < 2; ++turn) CHECK(store.save_stopped(begun, weights, velocities) == store.last_path());
+
+  save(record);
+  CHECK(store.save_stopped(begun, weights, velocities) == store.stopped_path());
+  CHECK(last().record() == record);
+  CHECK(CheckpointReader(store.stopped_path(), id).record() == begun);
+  record.part = kPart;
+  store.save_stopped(record, weights, velocities);
+  CHECK(last().record() == record);
+}
+
 TEST_CASE_FIXTURE(Store, "runs at the same time get a last checkpoint each, and share the best") {
   for (int turn = 0; turn < 2; ++turn) {
     CheckpointStore second(place, id, "");
@@ -99,7 +115,7 @@ TEST_CASE_FIXTURE(Store, "with nothing to resume, the message lists what there i
 
 TEST_CASE_FIXTURE(Store, "a damaged checkpoint is named") {
   save_weights(store.last_path(), id, weights);
-  check_refused("no valid seed", [this] { last(); });
+  check_refused("weights alone", [this] { last(); });
 
   store.save_last({.part = {.images = 9, .of_images = 8}}, weights, velocities);
   check_refused("no valid epoch_images_done", [this] { last(); });

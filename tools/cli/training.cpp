@@ -52,9 +52,10 @@ void Training::save_stopped(const CheckpointStore& store) const {
     say("No step was taken, and the checkpoints are as they were.");
     return;
   }
-  store.save_last(trainer_.record(), finite_weights(), session_.velocities());
-  write_surely(fmt::format("Saved   step {}. To go on from there, add {}\n", trainer_.record().steps,
-                           store.has_usual_name() ? "--resume" : "--resume-from " + store.last_path().string()));
+  const std::filesystem::path path = store.save_stopped(trainer_.record(), finite_weights(), session_.velocities());
+  const bool is_usual = store.has_usual_name() && path == store.last_path();
+  write_surely(fmt::format("Saved   step {}. To go on from there, use {}\n", trainer_.record().steps,
+                           is_usual ? "--resume" : "--resume-from " + path.string()));
 }
 
 std::string Training::closing_lines() const {

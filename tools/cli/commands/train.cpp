@@ -74,7 +74,9 @@ Index bytes_of(const std::vector<Parameter>& parameters) {
 }
 
 void prepare_checkpoints(CheckpointStore& store, const Session& session, const Resumed& resumed) {
-  store.prepare(bytes_of(session.parameters()) + bytes_of(session.trained_parameters()));
+  const Index weights = bytes_of(session.parameters());
+  const Index first_best = std::filesystem::exists(store.best_path()) ? 0 : weights;
+  store.prepare(first_best + weights + bytes_of(session.trained_parameters()));
   if (resumed && resumed->brings_best()) store.offer_best(resumed->record(), session.weights());
   say("Saving  {}{}", store.last_path().string(), store.has_usual_name() ? "" : ", as another run has the usual name");
   const std::optional<double> best = store.best_accuracy();
