@@ -96,10 +96,11 @@ TEST_CASE_FIXTURE(Workplace, "old and new spellings that disagree are refused") 
 
 TEST_CASE_FIXTURE(Workplace, "--print_net names the layers as PyTorch does, and --ecount 0 writes nothing") {
   const std::string out = run("train --ecount 0 --print_net RegNetX_200MF --data_root tiny");
-  for (const char* line :
-       {"(conv1): Conv2d(3, 64, kernel_size=(3, 3), stride=(1, 1), padding=(1, 1), bias=False)\n",
-        "(layer3.0.conv2): Conv2d(152, 152, kernel_size=(3, 3), stride=(2, 2), padding=(1, 1), groups=19, bias=False)\n",
-        "(layer1.0.shortcut.1): BatchNorm2d(24)\n", "(linear): Linear(in_features=368, out_features=10, bias=True)\n"}) {
+  for (const char* line : {"(conv1): Conv2d(3, 64, kernel_size=(3, 3), stride=(1, 1), padding=(1, 1), bias=False)\n",
+                           "(layer3.0.conv2): Conv2d(152, 152, kernel_size=(3, 3), stride=(2, 2), padding=(1, 1), "
+                           "groups=19, bias=False)\n",
+                           "(layer1.0.shortcut.1): BatchNorm2d(24)\n",
+                           "(linear): Linear(in_features=368, out_features=10, bias=True)\n"}) {
     CHECK_MESSAGE(contains(out, line), line);
   }
   CHECK(count_matches(out, "Conv2d") == 44);

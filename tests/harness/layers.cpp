@@ -3,7 +3,6 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -15,6 +14,7 @@
 #include "core/step/plan.hpp"
 #include "nets/nets.hpp"
 #include "tests/harness/harness.hpp"
+#include "tests/support/full_run.hpp"
 
 namespace engine::test {
 namespace {
@@ -104,8 +104,7 @@ std::map<std::string, Layer> layers_of(const Net& net, const std::vector<Subject
 }
 
 std::vector<Net> chosen_nets() {
-  const char* full = std::getenv("ENGINE_TEST_FULL");
-  if (full != nullptr && std::string_view(full) == "1") return {all_nets().begin(), all_nets().end()};
+  if (is_full_run()) return {all_nets().begin(), all_nets().end()};
   return {find_net("RegNetX_200MF"), find_net("ShuffleNetV2")};
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/ops/conv.hpp"
 #include "core/ops/elementwise.hpp"
 #include "cpu/device.hpp"
 #include "tests/harness/harness.hpp"
@@ -40,6 +41,21 @@ TEST_CASE("the harness rejects wrong kernels" * doctest::test_suite("cpu")) {
           right_relu(call);
           call.updated(0)[0] = 0;
         }) == "input 0: element 0 is 0, not -1");
+}
+
+template <class Sum>
+void dot_product(const Call& call) {
+  Sum sum = 0;
+  for (int index = 0; index < 3; ++index) sum += call.input(0)[index];  // every weight is 1
+  for (int index = 0; index < 16; ++index) call.output(0)[index] = index == 0 ? static_cast<float>(sum) : 0;
+}
+
+TEST_CASE("the harness passes a kernel that is more accurate than fp32" * doctest::test_suite("cpu")) {
+  const ConvSpec spec{.input = {1, 3}, .bias = false, .linear = true};
+  const Case sum =
+      make_case(std::make_shared<Conv>(spec), {{spec.input}, spec.filter()}, {{0x1p24, 1, -0x1p24}, {1, 1, 1}});
+  CHECK(fault_in(*make_cpu(1), {"linear", "wide", dot_product<double>}, sum) == "");
+  CHECK(fault_in(*make_cpu(1), {"linear", "narrow", dot_product<float>}, sum) == "output 0: element 0 is 0, not 1");
 }
 
 }  // namespace
