@@ -1,0 +1,40 @@
+// Pictures of any size, and the way from an image file to the 32x32 image that a net sees.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/ops/load_batch.hpp"
+
+namespace engine {
+
+// A phone's largest photographs have about 108 million pixels.
+constexpr Index kMaxImageFileBytes = Index{256} << 20;
+constexpr Index kMaxPicturePixels = 128'000'000;
+constexpr Index kMaxPictureSide = 65535;
+
+struct Picture {
+  Index width = 0;
+  Index height = 0;
+  std::vector<std::uint8_t> rgb;  // row by row, with three bytes a pixel
+};
+
+// PNG or JPEG, told by the contents. Grey becomes colour. Alpha is dropped, as in torchvision, except that a wholly
+// transparent pixel becomes white: the colour under it is arbitrary. Throws BadInput.
+Picture decode_picture(std::string_view bytes);
+std::string encode_png(const Picture& picture);
+
+// How a JPEG's camera was held, as Exif's number from 1 to 8. It is 1, upright, if the file does not say.
+int exif_orientation(std::string_view jpeg);
+
+// Stretches or shrinks the whole picture to kImageBytes of planes, and turns it upright.
+void to_stored_image(const Picture& picture, int orientation, std::uint8_t* image);
+
+// Does all that to a file, and returns whether it had to be resized. Throws BadInput.
+bool read_image_file(const std::filesystem::path& path, std::uint8_t* image);
+
+}  // namespace engine
