@@ -42,6 +42,11 @@ install_build_packages() {
     zlib1g-dev libstb-dev libarchive-dev libcurl4-openssl-dev:curl-config libssl-dev
 }
 
+# Clang and libFuzzer, unless ENGINE_CLANG names another Clang that has it.
+install_fuzzing_packages() {
+  [[ -n ${ENGINE_CLANG:-} ]] || install_packages clang-19:clang++-19 libclang-rt-19-dev
+}
+
 has_cuda_toolkit() {
   command -v nvcc >/dev/null || [[ -x ${CUDAToolkit_ROOT:-/usr/local/cuda}/bin/nvcc ]]
 }

@@ -80,7 +80,7 @@ std::string torch_legacy(const std::string& value, const Files& storages) {
                  whole(dict({text("little_endian"), "\x88"})), whole(value), whole(list(keys)), elements});
 }
 
-std::string cifar_batch(const std::string& records) {
+std::string cifar_batch(const std::string& records, ArrayForm form) {
   constexpr Index kPixelBytes = 3072;
   std::string pixels;
   Values labels;
@@ -89,9 +89,12 @@ std::string cifar_batch(const std::string& records) {
     pixels += records.substr(start + 1, kPixelBytes);
   }
   const std::string type = call(global("numpy", "dtype"), {text("u1"), integer(0), integer(1)});
+  const std::string shape = sizes({std::ssize(labels), kPixelBytes});
   const std::string array =
-      call(global("numpy.core.multiarray", "_reconstruct"), {global("numpy", "ndarray"), sizes({0}), text("b")}) +
-      tuple({integer(1), sizes({std::ssize(labels), kPixelBytes}), type, "\x89", text(pixels)}) + "b";
+      form == ArrayForm::kFromBuffer
+          ? call(global("numpy._core.numeric", "_frombuffer"), {text(pixels), type, shape, text("C")})
+          : call(global("numpy.core.multiarray", "_reconstruct"), {global("numpy", "ndarray"), sizes({0}), text("b")}) +
+                tuple({integer(1), shape, type, "\x89", text(pixels)}) + "b";
   return whole(dict({text("data"), array, text("labels"), list(labels)}));
 }
 

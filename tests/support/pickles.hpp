@@ -45,7 +45,10 @@ std::string torch_legacy(const std::string& value, const Files& storages);
 // With no compression and no checksums.
 std::string zip(const Files& entries);
 
+// How NumPy pickles an array: as in the official files, or as in protocol 5.
+enum class ArrayForm : std::uint8_t { kReconstruct, kFromBuffer };
+
 // A batch file of CIFAR-10's Python release, from records of its binary one.
-std::string cifar_batch(const std::string& records);
+std::string cifar_batch(const std::string& records, ArrayForm form = ArrayForm::kReconstruct);
 
 }  // namespace engine::test::pickled

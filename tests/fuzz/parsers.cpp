@@ -1,0 +1,148 @@
+#include "tests/fuzz/parsers.hpp"
+
+#include <sys/mman.h>
+
+#include <functional>
+
+#include "core/error.hpp"
+#include "core/io/torch_file.hpp"
+#include "core/step/kernel_spec.hpp"
+#include "data/cifar/format.hpp"
+#include "data/images/picture.hpp"
+#include "tests/io/tiny_net.hpp"
+#include "tests/support/exif.hpp"
+#include "tests/support/pickles.hpp"
+#include "tests/support/temp_folder.hpp"
+#include "tools/cli/values.hpp"
+#include "tools/results/results.hpp"
+
+namespace engine::test {
+namespace {
+
+using namespace pickled;
+using Seeds = std::vector<std::string>;
+
+void require(bool holds, const char* rule) {
+  if (!holds) throw std::logic_error(rule);
+}
+
+// For a parser that takes a path. The file lives in memory, and each call replaces it.
+std::string as_file(std::string_view bytes) {
+  static const Descriptor file(memfd_create("input", 0));
+  require(ftruncate(file.get(), 0) == 0 && pwrite(file.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+          "the input must fit in memory");
+  return "/proc/self/fd/" + std::to_string(file.get());
+}
+
+std::string contents_of(const std::filesystem::path& path) { return InputFile(path).read_whole(1 << 20, "a seed"); }
+std::string fixture(const char* name) { return contents_of(std::filesystem::path(ENGINE_TESTS_FOLDER) / name); }
+
+// Gives the input to several related parsers, and refuses it only if they all do.
+void try_each(std::initializer_list<std::function<void()>> parsers) {
+  bool accepted = false;
+  for (const auto& parse : parsers) {
+    try {
+      parse();
+      accepted = true;
+    } catch (const BadInput&) {
+      continue;
+    }
+  }
+  if (!accepted) throw BadInput("every parser refused it");
+}
+
+void parse_torch(std::string_view bytes) {
+  for (const auto& [name, tensor] : parse_torch_file(bytes).weights) {
+    std::size_t elements = 1;
+    for (const Index size : tensor.shape) elements *= size;
+    require(tensor.count || tensor.values.size() == elements, "a tensor must fill its shape");
+  }
+}
+
+// Our own zip files have no checksums, which lets a changed pickle through.
+Seeds torch_seeds() {
+  const std::string weights =
+      dict({text("module.w"), tensor({.shape = {2, 3}, .strides = {1, 2}, .device = "cuda:0"}), text("module.b"),
+            tensor({.shape = {2}, .strides = {0}, .offset = 4})});
+  const std::string saved = dict({text("net"), weights, text("acc"), real(37.5), text("epoch"), tensor({})});
+  const Files storages{{"0", bytes_of<float>({1, 2, 3, 4, 5, 6})}};
+  return {torch_zip(saved, storages),     torch_legacy(saved, storages),     torch_legacy(weights, storages),
+          fixture("io/fixtures/zip.pth"), fixture("io/fixtures/legacy.pth"), fixture("io/fixtures/bare-protocol-5.pth")};
+}
+
+void parse_cifar(std::string_view bytes) {
+  const auto batch = [&](const cifar::Release& release) {
+    LabelledImages images;
+    release.append_batch(bytes, images);
+    require(images.pixels.size() == images.labels.size() * kImageBytes, "each label must have an image");
+    for (const Index label : images.labels) require(label >= 0 && label < cifar::kClasses, "a label must be a class");
+  };
+  const std::string_view names = bytes.substr(0, cifar::kMaxNamesFileBytes);
+  try_each({[&] { batch(cifar::kBinary); }, [&] { batch(cifar::kPython); }, [&] { cifar::parse_name_lines(names); },
+            [&] { cifar::parse_pickled_names(names); }});
+}
+
+Seeds cifar_seeds() {
+  const std::string record(cifar::kRecordBytes, 7);
+  const std::string encoded = call(global("_codecs", "encode"), {text("\xC3\xA9"), text("latin1")});
+  return {record,
+          cifar_batch(""),
+          cifar_batch(record),
+          cifar_batch("", ArrayForm::kFromBuffer),
+          whole(dict({text("label_names"), list(Values(cifar::kClasses, encoded))})),
+          "a\r\nb\nc\nd\ne\nf\ng\nh\ni\nj\n"};
+}
+
+void parse_safetensors(std::string_view bytes) {
+  const TinyNet net;
+  const std::string path = as_file(bytes);
+  try_each({[&] { WeightsReader(path, net.id).weights(net.parameters); },
+            [&] { CheckpointReader(path, net.id).velocities(net.parameters); }});
+}
+
+Seeds safetensors_seeds() {
+  TinyNet net;
+  net.id.class_names = {"cat", "dog"};
+  const TempFolder folder;
+  save_checkpoint(folder.path() / "seed", net.id, net.record, net.weights, net.velocities);
+  return {contents_of(folder.path() / "seed"), fixture("io/fixtures/weights-v1.safetensors"),
+          fixture("io/fixtures/checkpoint-v1.safetensors")};
+}
+
+void parse_exif(std::string_view bytes) {
+  const int orientation = exif_orientation(bytes);
+  require(orientation >= 1 && orientation <= 8, "there are eight orientations");
+}
+
+Seeds exif_seeds() { return {"\xFF\xD8" + exif_segment(6, true), "\xFF\xD8" + exif_segment(3, false)}; }
+
+void parse_results(std::string_view bytes) { results::read_results(as_file(bytes)); }
+Seeds results_seeds() { return {fixture("tools/fixtures/results-v1.json")}; }
+
+void parse_flag(std::string_view text) {
+  using namespace cli;
+  try_each({[&] { require(parse_count(text, 1) >= 1, "a count must be in its range"); },
+            [&] { require(parse_bytes(text) >= 0, "a size cannot be negative"); },
+            [&] { require(std::isfinite(parse_rate(text)), "a rate must be finite"); }, [&] { parse_seed(text); },
+            [&] { parse_fraction(text); }, [&] { parse_factor(text); }, [&] { parse_price(text); },
+            [&] { parse_list(text); }, [&] { parse_span(text, 0); }, [&] { parse_precision(text); },
+            [&] { parse_kernel_spec(text); }});
+}
+
+Seeds flag_seeds() { return {"128", "1e-2", "1.5GiB", "$0.35", "5epochs", "tf32", "cudnn,conv=own,layer1=fastest"}; }
+
+}  // namespace
+
+std::span<const Parser> all_parsers() {
+  static constexpr Parser kParsers[] = {
+      {"torch", parse_torch, torch_seeds},
+      {"cifar", parse_cifar, cifar_seeds},
+      {"exif", parse_exif, exif_seeds},
+      {"safetensors", parse_safetensors, safetensors_seeds},
+      {"results", parse_results, results_seeds},
+      {"flags", parse_flag, flag_seeds},
+  };
+  return kParsers;
+}
+
+}  // namespace engine::test

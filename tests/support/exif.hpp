@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+namespace engine::test {
+
+// What follows a JPEG's first two bytes when a camera has noted its orientation, after one other field.
+inline std::string exif_segment(int orientation, bool big_endian) {
+  const auto number = [&](int value, int bytes) {
+    std::string text(bytes, '\0');
+    for (int place = 0; place < bytes; ++place) {
+      text[big_endian ? bytes - 1 - place : place] = static_cast<char>(value >> 8 * place);
+    }
+    return text;
+  };
+  const auto field = [&](int tag, int value) {
+    return number(tag, 2) + number(3, 2) + number(1, 4) + number(value, 2) + number(0, 2);
+  };
+  const std::string body = std::string("Exif\0\0", 6) + (big_endian ? "MM" : "II") + number(42, 2) + number(8, 4) +
+                           number(2, 2) + field(0x0100, 5) + field(0x0112, orientation) + number(0, 4);
+  return std::string{'\xFF', '\xE1', '\0', static_cast<char>(body.size() + 2)} + body;
+}
+
+}  // namespace engine::test
