@@ -171,7 +171,7 @@ void write_safetensors(const std::filesystem::path& path, const StateDict& tenso
   for (const auto& [name, tensor] : tensors) {
     if (!tensor.count) append(name, "F32", tensor.shape, std::span(tensor.values));
   }
-  std::string text = header.dump();
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);  // a class's name may be any bytes
   text.resize(round_up(std::ssize(text), kLengthBytes), ' ');  // aligns the data, for readers that map the file
   const std::uint64_t length = text.size();
   pieces.insert(pieces.begin(), {{reinterpret_cast<const char*>(&length), sizeof(length)}, text});

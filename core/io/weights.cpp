@@ -49,7 +49,9 @@ void save_weights(const std::filesystem::path& path, const NetId& net, const Sta
   metadata.try_emplace(kVersionKey, "1");
   metadata["net"] = net.name;
   metadata["width"] = std::to_string(net.width);
-  if (!net.class_names.empty()) metadata[kClassNamesKey] = fmt::to_string(fmt::join(net.class_names, "\n"));
+  // Escaping can treble a text, and a file whose header is past the limit would never open again.
+  const std::string names = fmt::to_string(fmt::join(net.class_names, "\n"));
+  if (!names.empty() && std::ssize(names) <= kMaxHeaderBytes / 4) metadata[kClassNamesKey] = names;
   write_safetensors(path, tensors, metadata);
 }
 

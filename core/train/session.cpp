@@ -1,6 +1,7 @@
 #include "core/train/session.hpp"
 
 #include "core/io/weights.hpp"
+#include "core/ops/loss.hpp"
 #include "core/random.hpp"
 
 namespace engine {
@@ -98,6 +99,24 @@ void Session::step(Split split, Index batch) {
   position_.step += 1;
   position_.images_done += batch;
   if (split == Split::kTrain) ++steps_trained_;
+}
+
+// The arena may reuse the logits' memory once the loss has read them, so the step pauses there.
+std::vector<float> Session::test_step_logits(Index batch) {
+  const LaunchList& launches = steps_.at({Split::kTest, batch}).launches;
+  const auto loss = std::ranges::find_if(
+      launches, [](const Launch& launch) { return dynamic_cast<const CrossEntropy*>(&*launch.call.problem.op); });
+  const TensorType type = loss->call.problem.inputs.at(0);
+  const Layout& layout = *device_.backend().layout;
+  std::vector<float> stored;
+  feeds_.at(Split::kTest)->supply(position_, batch, [&] {
+    device_.run({launches.begin(), loss});
+    stored = device_.download<float>(loss->call.inputs.at(0), layout.elements(type));
+    device_.run({loss, launches.end()});
+  });
+  position_.step += 1;
+  position_.images_done += batch;
+  return layout.unpack<float>(type, stored);
 }
 
 InputCost Session::input_cost() const {

@@ -38,6 +38,8 @@ class Session {
   void step(Split split, Index batch);
   // What that step launches, for a profiler to run piece by piece. Run so, it needs resident input.
   const LaunchList& launches(Split split, Index batch) const { return steps_.at({split, batch}).launches; }
+  // Runs a test step to its end, and returns the net's outputs: for each image, a value for each class.
+  std::vector<float> test_step_logits(Index batch);
 
   // Of all the training steps so far. It is zero for resident input.
   InputCost input_cost() const;

@@ -38,6 +38,8 @@ struct Command {
 
 Command train_command();
 Command eval_command();
+Command predict_command();
+Command data_command();
 Command nets_command();
 Command plan_command();
 Command sweep_command();

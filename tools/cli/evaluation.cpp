@@ -1,6 +1,7 @@
 #include "tools/cli/evaluation.hpp"
 
 #include "tools/cli/console.hpp"
+#include "tools/cli/data_choice.hpp"
 #include "tools/cli/json_report.hpp"
 #include "tools/cli/print_net.hpp"
 #include "tools/cli/progress_bar.hpp"
@@ -41,6 +42,7 @@ void evaluate(const SetupChoice& choice, const DataSet& data, const std::filesys
   Session session = open_session(setup, data, choice.launching);
   session.set_weights(file.weights(session.parameters()));
   say("Weights {}", weights.string());
+  note_other_classes(weights, data);
 
   ProgressBar bar(setup.is_emulated());
   const Status status = Trainer(session, {}, bar.monitor()).run_test();

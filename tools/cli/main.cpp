@@ -81,6 +81,8 @@ int run(int argc, char** argv) {
       // Training.
       train_command(),
       eval_command(),
+      predict_command(),
+      data_command(),
       nets_command(),
       // The experiment.
       plan_command(),
@@ -126,6 +128,9 @@ int main(int argc, char** argv) {
   using namespace engine;
   try {
     return cli::run(argc, argv);
+  } catch (const cli::Stopped&) {
+    std::fprintf(stderr, "\nStopped by signal %d\n", cli::stop_signal());
+    return cli::kSignalled + cli::stop_signal();
   } catch (const BadInput& error) {
     return cli::fail(error.what(), cli::kBadInput);
   } catch (const OutOfMemory& error) {

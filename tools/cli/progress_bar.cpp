@@ -22,11 +22,6 @@ constexpr const char* kLineUp = "\033[A";
 // Writes below the cursor, and goes back up.
 std::string second_line(const std::string& text) { return fmt::format("\n{}{}{}", kEraseLine, text, kLineUp); }
 
-bool is_terminal() {
-  const char* type = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) == 1 && (type == nullptr || std::string_view(type) != "dumb");
-}
-
 // Asked at every redraw, since the window may be resized.
 int terminal_columns() {
   winsize size{};
@@ -63,6 +58,11 @@ std::string join_within(std::vector<std::string> parts, int columns) {
 }
 
 }  // namespace
+
+bool is_terminal() {
+  const char* type = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) == 1 && (type == nullptr || std::string_view(type) != "dumb");
+}
 
 std::string draw_progress(const Status& status, bool emulated, int columns) {
   constexpr Index kShortestBar = 5;

@@ -9,6 +9,9 @@
 
 namespace engine::cli {
 
+// Whether standard output can redraw a line.
+bool is_terminal();
+
 // A line that fits in `columns` without wrapping. As the window narrows it drops the bar, and then the last figures.
 std::string draw_progress(const Status& status, bool emulated, int columns);
 

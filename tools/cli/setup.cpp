@@ -66,7 +66,7 @@ void print_data(const DataSet& data, const RunSpec& spec) {
   if (spec.input != Input::kResident) counts += fmt::format("; streamed through {} memory", to_string(spec.input));
   say("Data    {}{}", data.description(), counts);
   if (data.name() == kBuiltinName) {
-    say("        This is not CIFAR-10, and its accuracy is not comparable. To get CIFAR-10:\n        {}",
+    say("        This is not CIFAR-10, and its accuracy is not comparable. `{}` fetches it.",
         kHowToGetCifar);
   }
 }
@@ -87,7 +87,7 @@ std::vector<Flag> SetupChoice::planning_flags() {
        [this](const std::string& text) { net = &find_net(text); }},
       {"--width", "W", "The channels in NaiveNet's first layer (default 6)",
        [this](const std::string& text) { width = parse_count(text, 1); }},
-      {"--data", "DIR", "CIFAR-10's binary release, or builtin (default: ./data if it is there, else builtin)",
+      {"--data", "PATH", "CIFAR-10 or its archive, folders of images, or builtin (default: ./data, else builtin)",
        [this](const std::string& text) { data = text; }},
       {"--batch-size", "B", "Images in a training batch (default 128). Test batches hold 100, or B if smaller",
        [this](const std::string& text) { batch_size = parse_count(text, 1, kMaxBatchSize); }},

@@ -9,4 +9,10 @@ void handle_signals();
 // The signal that asked the run to stop, or 0.
 int stop_signal();
 
+// For work that has no summary to print, such as reading or downloading data.
+struct Stopped {};
+inline void throw_if_stopped() {
+  if (stop_signal() != 0) throw Stopped();
+}
+
 }  // namespace engine::cli

@@ -1,7 +1,7 @@
 // engine eval
 #include "core/error.hpp"
 #include "core/io/output_file.hpp"
-#include "data/data.hpp"
+#include "tools/cli/data_choice.hpp"
 #include "tools/cli/evaluation.hpp"
 
 namespace engine::cli {
@@ -13,7 +13,7 @@ struct EvalChoice {
 
   std::vector<Flag> flags() {
     std::vector<Flag> all = setup.flags();
-    all.push_back({"--init", "FILE", "The weights or the checkpoint to evaluate (safetensors)",
+    all.push_back({"--init", "FILE", "The weights or the checkpoint to evaluate (safetensors or torch.save)",
                    [this](const std::string& text) { init = text; }});
     return all;
   }
@@ -25,7 +25,7 @@ void eval(const EvalChoice& choice) {
     require_writable(*choice.setup.json, "--json");
     require_distinct(*choice.setup.json, "--json", *choice.init, "the weights");
   }
-  evaluate(choice.setup, *open_data_set(choice.setup.data), *choice.init);
+  evaluate(choice.setup, *open_or_offer_data(choice.setup.data), *choice.init);
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include "core/error.hpp"
 #include "core/io/output_file.hpp"
 #include "core/text.hpp"
-#include "data/data.hpp"
 #include "tools/cli/console.hpp"
+#include "tools/cli/data_choice.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/sweep_choice.hpp"
 #include "tools/report/figures.hpp"
@@ -24,7 +24,7 @@ using results::WidthLimit;
 
 Results new_results(const SweepChoice& choice) {
   const Machine machine = describe_machine();
-  const std::unique_ptr<DataSet> data = open_data_set(choice.setup.data);
+  const std::unique_ptr<DataSet> data = open_data(choice.setup.data);
   Results fresh{.machine = sweep::as_stored(machine),
                 .settings = {.steps = choice.steps,
                              .batch_size = choice.setup.spec(*data).batch_size,
@@ -42,7 +42,7 @@ Results new_results(const SweepChoice& choice) {
 
   for (const MachineFact& fact : list_facts(machine)) say("{:<8}{}", fact.label, fact.text);
   say("Data    {}; {} training images", data->description(), fresh.settings.train_images);
-  if (data->name() == kBuiltinName) say("        This is not CIFAR-10. To get CIFAR-10:\n        {}", kHowToGetCifar);
+  if (data->name() == kBuiltinName) say("        This is not CIFAR-10. `{}` fetches it.", kHowToGetCifar);
   return fresh;
 }
 

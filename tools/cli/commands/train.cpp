@@ -2,8 +2,8 @@
 #include <system_error>
 
 #include "core/io/output_file.hpp"
-#include "data/data.hpp"
 #include "tools/cli/console.hpp"
+#include "tools/cli/data_choice.hpp"
 #include "tools/cli/evaluation.hpp"
 #include "tools/cli/print_net.hpp"
 #include "tools/cli/resumption.hpp"
@@ -143,10 +143,11 @@ void train(const TrainChoice& choice, const NetId& net, const DataSet& data, Che
 }
 
 void train_or_test(const TrainChoice& choice) {
-  const NetId net = choice.setup.net_id();
+  NetId net = choice.setup.net_id();
   choice.check();
-  const std::unique_ptr<DataSet> data = open_data_set(choice.setup.data);
-  CheckpointStore store("checkpoint", net, data->name() == kBuiltinName ? kBuiltinName : "", print_kept);
+  const std::unique_ptr<DataSet> data = open_or_offer_data(choice.setup.data);
+  net = with_classes(net, *data);
+  CheckpointStore store("checkpoint", net, checkpoint_tag(*data), print_kept);
   choice.check_outputs_spare(store);
   if (!choice.test_only) return train(choice, net, *data, store);
 
