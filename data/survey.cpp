@@ -66,7 +66,8 @@ Survey survey(const DataSet& data, Split split) {
   for (int channel = 0; channel < kImageChannels; ++channel) {
     const double mean = static_cast<double>(sums[channel]) / pixels;
     result.mean[channel] = mean / 255;
-    result.deviation[channel] = std::sqrt(std::max(static_cast<double>(squares[channel]) / pixels - mean * mean, 0.0)) / 255;
+    result.deviation[channel] =
+        std::sqrt(std::max(static_cast<double>(squares[channel]) / pixels - mean * mean, 0.0)) / 255;
   }
   return result;
 }

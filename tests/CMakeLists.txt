@@ -1,11 +1,12 @@
 find_package(doctest REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # Tests are not timed, and optimising doctest's macros would double the time that they take to compile.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 engine_library(engine_test_support ${support})
-target_link_libraries(engine_test_support PUBLIC engine_core doctest::doctest
+target_link_libraries(engine_test_support PUBLIC engine_core doctest::doctest ZLIB::ZLIB
                       PRIVATE nlohmann_json::nlohmann_json util)
 target_compile_definitions(engine_test_support PRIVATE ENGINE_PROGRAM="$<TARGET_FILE:engine>")
 
@@ -41,6 +42,7 @@ endif()
 engine_test(io)
 target_compile_definitions(test_io PRIVATE ENGINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/io/fixtures")
 engine_test(data engine_data)
+target_include_directories(test_data SYSTEM PRIVATE ${ENGINE_STB_INCLUDE})
 engine_test(fuzz engine_tools)
 target_compile_definitions(test_fuzz PRIVATE ENGINE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 engine_test(nets engine_nets)

@@ -16,8 +16,8 @@ class Collector {
     // Enough for a real batch in one go. Past that, memory grows only as bytes arrive.
     constexpr Index kTrustedBytes = Index{32} << 20;
     if (++entries_ > kMaxArchiveEntries) {
-      throw BadInput(fmt::format("it is past the limit of {} entries. Unpack it, and give --data its folder",
-                                 kMaxArchiveEntries));
+      throw BadInput(
+          fmt::format("it is past the limit of {} entries. Unpack it, and give --data its folder", kMaxArchiveEntries));
     }
     current_ = nullptr;
     const std::string name = entry.path.substr(entry.path.find_last_of("/\\") + 1);

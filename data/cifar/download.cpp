@@ -25,7 +25,8 @@ class Partial {
   explicit Partial(const fs::path& folder)
       : path_(folder / "cifar-10-download.part"),
         file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666)) {
-    if (file_.get() < 0) throw BadInput(fmt::format("--data: cannot write {}: {}.", path_.string(), std::strerror(errno)));
+    if (file_.get() < 0)
+      throw BadInput(fmt::format("--data: cannot write {}: {}.", path_.string(), std::strerror(errno)));
     if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       throw BadInput(fmt::format("another download into {} is running.", folder.string()));
     }
@@ -67,7 +68,8 @@ bool fetch_rest(const Download& request, const Partial& partial, Index& fetched)
   const auto require_within_limit = [&] {
     if (std::max(total, partial.size()) <= kMaxArchiveBytes) return;
     partial.clear();
-    throw BadInput(fmt::format("{}: it is past the limit of {} for an archive.", request.url, format_bytes(kMaxArchiveBytes)));
+    throw BadInput(
+        fmt::format("{}: it is past the limit of {} for an archive.", request.url, format_bytes(kMaxArchiveBytes)));
   };
   const auto receive = [&](std::string_view bytes) {
     fetched += std::ssize(bytes);
@@ -103,10 +105,11 @@ bool is_wanted(const Download& request, std::string_view digest) {
   const std::string start = InputFile(partial.path()).read_start(1024);
   partial.clear();
   naming_errors(request.url, [&] { refuse_stand_in(start); });
-  const std::string expected = !request.sha256.empty()
-                                   ? "--sha256 asks for " + request.sha256
-                                   : fmt::format("the official archive has {} bytes and {}. For a repacked one, give --sha256",
-                                                 kBinary.archive_bytes, kBinary.archive_sha256);
+  const std::string expected =
+      !request.sha256.empty()
+          ? "--sha256 asks for " + request.sha256
+          : fmt::format("the official archive has {} bytes and {}. For a repacked one, give --sha256",
+                        kBinary.archive_bytes, kBinary.archive_sha256);
   throw BadInput(fmt::format("{}: it has {} bytes and the SHA-256 {}, and {}. It was discarded.", request.url, bytes,
                              digest, expected));
 }
@@ -173,6 +176,7 @@ Downloaded download(const Download& request) {
     return is_wanted(request, result.sha256);
   };
   const bool resumes = partial.size() > 0;
+  request.listener.note("Downloading " + request.url);
   if (resumes) request.listener.note(fmt::format("Continuing from byte {}", partial.size()));
   bool verified = attempt();
   if (!verified && resumes) {

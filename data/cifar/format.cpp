@@ -112,7 +112,8 @@ void append_records(std::string_view bytes, LabelledImages& images) {
 std::vector<std::string> parse_name_lines(std::string_view bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   refuse_stand_in(bytes);
-  if (bytes.find('\0') != std::string_view::npos) throw BadInput("it is not UTF-8 text. Save it as that, or delete it.");
+  if (bytes.find('\0') != std::string_view::npos)
+    throw BadInput("it is not UTF-8 text. Save it as that, or delete it.");
   if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
   std::istringstream lines{std::string(bytes)};
   std::vector<std::string> names;

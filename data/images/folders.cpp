@@ -125,7 +125,8 @@ class ImageFolders final : public LoadedSet {
 
   std::string name() const override { return kImagesName; }
   std::string description() const override {
-    return fmt::format("Images of {} class{} in {}", classes_.size(), classes_.size() == 1 ? "" : "es", folder_.string());
+    return fmt::format("Images of {} class{} in {}", classes_.size(), classes_.size() == 1 ? "" : "es",
+                       folder_.string());
   }
   std::vector<std::string> class_names() const override {
     std::vector<std::string> names = classes_;

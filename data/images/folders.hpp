@@ -18,7 +18,8 @@ constexpr int kMaxFolderDepth = 16;
 // Whether it has a folder named train or test.
 bool has_image_folders(const std::filesystem::path& folder);
 
-// FOLDER/train/CLASS/* and FOLDER/test/CLASS/*. As in torchvision, the classes are numbered in the order of their names.
+// FOLDER/train/CLASS/* and FOLDER/test/CLASS/*. As in torchvision, the classes are numbered in the order of their
+// names.
 std::unique_ptr<DataSet> open_image_folders(const std::filesystem::path& folder, const Listener& listener);
 
 // Each file, and the images under each folder.

@@ -5,6 +5,7 @@
 
 #include "core/io/byte_reader.hpp"
 #include "core/io/input_file.hpp"
+#include "data/images/framing.hpp"
 
 namespace engine {
 namespace {
@@ -40,7 +41,8 @@ Picture resize(const Picture& picture) {
     for (Index tap = 0; tap < std::ssize(down.weights); ++tap) {
       const std::uint8_t* source = &picture.rgb[(down.first + tap) * line.size()];
       const float weight = down.weights[tap];
-      for (std::size_t place = 0; place < line.size(); ++place) line[place] += weight * static_cast<float>(source[place]);
+      for (std::size_t place = 0; place < line.size(); ++place)
+        line[place] += weight * static_cast<float>(source[place]);
     }
     for (const Taps& across : columns) {
       for (int channel = 0; channel < 3; ++channel) {

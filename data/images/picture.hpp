@@ -12,10 +12,7 @@
 
 namespace engine {
 
-// A phone's largest photographs have about 108 million pixels.
 constexpr Index kMaxImageFileBytes = Index{256} << 20;
-constexpr Index kMaxPicturePixels = 128'000'000;
-constexpr Index kMaxPictureSide = 65535;
 
 struct Picture {
   Index width = 0;
@@ -28,10 +25,7 @@ struct Picture {
 Picture decode_picture(std::string_view bytes);
 std::string encode_png(const Picture& picture);
 
-// How a JPEG's camera was held, as Exif's number from 1 to 8. It is 1, upright, if the file does not say.
-int exif_orientation(std::string_view jpeg);
-
-// Stretches or shrinks the whole picture to kImageBytes of planes, and turns it upright.
+// Stretches or shrinks the whole picture to kImageBytes of planes, and undoes the Exif `orientation`.
 void to_stored_image(const Picture& picture, int orientation, std::uint8_t* image);
 
 // Does all that to a file, and returns whether it had to be resized. Throws BadInput.

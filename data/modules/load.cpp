@@ -26,7 +26,8 @@ const ArchiveModule& archive_module() {
 }
 
 const NetworkModule& network_module() {
-  return load<NetworkModule>("libengine_network.so", "libcurl", "Fetch the archive another way, and give it to --data.");
+  return load<NetworkModule>("libengine_network.so", "libcurl",
+                             "Fetch the archive another way, and give it to --data.");
 }
 
 }  // namespace engine

@@ -2,26 +2,12 @@
 
 #include <algorithm>
 
-#include "tests/support/files.hpp"
+#include "tests/data/records.hpp"
 
 namespace engine::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A split, turned back into CIFAR-10's records.
-std::string records_of(const DataSet& data, Split split) {
-  std::string bytes;
-  data.stream(split, [&](const Chunk& chunk) {
-    REQUIRE(std::ssize(chunk.labels) <= kChunkImages);
-    REQUIRE(chunk.images.size() == chunk.labels.size() * kImageBytes);
-    for (std::size_t index = 0; index < chunk.labels.size(); ++index) {
-      bytes += static_cast<char>(chunk.labels[index]);
-      bytes.append(reinterpret_cast<const char*>(&chunk.images[index * kImageBytes]), kImageBytes);
-    }
-  });
-  return bytes;
-}
 
 struct Release {
   TempFolder folder;
@@ -34,9 +20,7 @@ struct Release {
 TEST_CASE_FIXTURE(Release, "the release is found from its own folder, from the one above, and by default") {
   for (const auto& data : {open(), open_data_set(batches.string()), open_data_set({}, folder.path())}) {
     CHECK(data->name() == "cifar10");
-    CHECK(data->count(Split::kTrain) == 10);
-    CHECK((records_of(*data, Split::kTrain) == cifar_records(0, 10)));
-    CHECK((records_of(*data, Split::kTest) == cifar_records(10, 3)));
+    check_usual_images(*data);
   }
 }
 

@@ -2,17 +2,22 @@
 
 #include <sys/mman.h>
 
+#include <cmath>
 #include <functional>
+#include <iterator>
+#include <sstream>
 
 #include "core/error.hpp"
 #include "core/io/torch_file.hpp"
 #include "core/step/kernel_spec.hpp"
 #include "data/cifar/format.hpp"
-#include "data/images/picture.hpp"
+#include "data/images/framing.hpp"
 #include "tests/io/tiny_net.hpp"
-#include "tests/support/exif.hpp"
+#include "tests/support/image_parts.hpp"
 #include "tests/support/pickles.hpp"
 #include "tests/support/temp_folder.hpp"
+#include "tools/cli/card_choice.hpp"
+#include "tools/cli/spelling.hpp"
 #include "tools/cli/values.hpp"
 #include "tools/results/results.hpp"
 
@@ -61,13 +66,13 @@ void parse_torch(std::string_view bytes) {
 
 // Our own zip files have no checksums, which lets a changed pickle through.
 Seeds torch_seeds() {
-  const std::string weights =
-      dict({text("module.w"), tensor({.shape = {2, 3}, .strides = {1, 2}, .device = "cuda:0"}), text("module.b"),
-            tensor({.shape = {2}, .strides = {0}, .offset = 4})});
+  const std::string weights = dict({text("module.w"), tensor({.shape = {2, 3}, .strides = {1, 2}, .device = "cuda:0"}),
+                                    text("module.b"), tensor({.shape = {2}, .strides = {0}, .offset = 4})});
   const std::string saved = dict({text("net"), weights, text("acc"), real(37.5), text("epoch"), tensor({})});
   const Files storages{{"0", bytes_of<float>({1, 2, 3, 4, 5, 6})}};
-  return {torch_zip(saved, storages),     torch_legacy(saved, storages),     torch_legacy(weights, storages),
-          fixture("io/fixtures/zip.pth"), fixture("io/fixtures/legacy.pth"), fixture("io/fixtures/bare-protocol-5.pth")};
+  return {torch_zip(saved, storages),        torch_legacy(saved, storages),
+          torch_legacy(weights, storages),   fixture("io/fixtures/zip.pth"),
+          fixture("io/fixtures/legacy.pth"), fixture("io/fixtures/bare-protocol-5.pth")};
 }
 
 void parse_cifar(std::string_view bytes) {
@@ -109,15 +114,26 @@ Seeds safetensors_seeds() {
           fixture("io/fixtures/checkpoint-v1.safetensors")};
 }
 
-void parse_exif(std::string_view bytes) {
+void parse_image(std::string_view bytes) {
   const int orientation = exif_orientation(bytes);
   require(orientation >= 1 && orientation <= 8, "there are eight orientations");
+  require_whole_picture(bytes);
 }
 
-Seeds exif_seeds() { return {"\xFF\xD8" + exif_segment(6, true), "\xFF\xD8" + exif_segment(3, false)}; }
+Seeds image_seeds() {
+  const auto jpeg = [](const std::string& exif) { return "\xFF\xD8" + exif + "\xFF\xDA pixels \xFF\xD9"; };
+  return {jpeg(exif_segment(6, true)), jpeg(exif_segment(3, false)), png_claiming(32, 32)};
+}
 
 void parse_results(std::string_view bytes) { results::read_results(as_file(bytes)); }
 Seeds results_seeds() { return {fixture("tools/fixtures/results-v1.json")}; }
+
+void spell_line(std::string_view text) {
+  const std::vector<cli::Flag> flags{{.name = "--ecount", .value_name = "N", .abbreviates = true}, {"-r,--resume"}};
+  const cli::Command train{.name = "train", .flags = flags, .run = [] {}};
+  std::istringstream line{std::string(text)};
+  cli::spell_out({std::istream_iterator<std::string>(line), {}}, {train, {.name = "data", .subcommands = {train}}});
+}
 
 void parse_flag(std::string_view text) {
   using namespace cli;
@@ -126,21 +142,28 @@ void parse_flag(std::string_view text) {
             [&] { require(std::isfinite(parse_rate(text)), "a rate must be finite"); }, [&] { parse_seed(text); },
             [&] { parse_fraction(text); }, [&] { parse_factor(text); }, [&] { parse_price(text); },
             [&] { parse_list(text); }, [&] { parse_span(text, 0); }, [&] { parse_precision(text); },
-            [&] { parse_kernel_spec(text); }});
+            [&] { parse_kernel_spec(text); }, [&] { parse_card(text); }, [&] { spell_line(text); }});
 }
 
-Seeds flag_seeds() { return {"128", "1e-2", "1.5GiB", "$0.35", "5epochs", "tf32", "cudnn,conv=own,layer1=fastest"}; }
+Seeds flag_seeds() {
+  return {"128",
+          "1e-2",
+          "1.5GiB",
+          "$0.35",
+          "5epochs",
+          "tf32",
+          "cudnn,conv=own,layer1=fastest",
+          "memory=12GiB,sm=8.6,processors=28,name=RTX",
+          "data train --ec 1 -r --ecount=2 -- naive"};
+}
 
 }  // namespace
 
 std::span<const Parser> all_parsers() {
   static constexpr Parser kParsers[] = {
-      {"torch", parse_torch, torch_seeds},
-      {"cifar", parse_cifar, cifar_seeds},
-      {"exif", parse_exif, exif_seeds},
-      {"safetensors", parse_safetensors, safetensors_seeds},
-      {"results", parse_results, results_seeds},
-      {"flags", parse_flag, flag_seeds},
+      {"torch", parse_torch, torch_seeds},       {"cifar", parse_cifar, cifar_seeds},
+      {"images", parse_image, image_seeds},      {"safetensors", parse_safetensors, safetensors_seeds},
+      {"results", parse_results, results_seeds}, {"flags", parse_flag, flag_seeds},
   };
   return kParsers;
 }

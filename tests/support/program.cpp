@@ -22,6 +22,7 @@ Process::Process(const TempFolder& folder, const std::string& arguments, int col
 
   id_ = fork();
   if (id_ == 0) {
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);  // so that it never asks whoever runs the tests
     dup2(ends[1], STDOUT_FILENO);
     for (const int end : ends) close(end);
     execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);

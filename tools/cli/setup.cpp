@@ -66,8 +66,7 @@ void print_data(const DataSet& data, const RunSpec& spec) {
   if (spec.input != Input::kResident) counts += fmt::format("; streamed through {} memory", to_string(spec.input));
   say("Data    {}{}", data.description(), counts);
   if (data.name() == kBuiltinName) {
-    say("        This is not CIFAR-10, and its accuracy is not comparable. `{}` fetches it.",
-        kHowToGetCifar);
+    say("        This is not CIFAR-10, and its accuracy is not comparable. `{}` fetches it.", kHowToGetCifar);
   }
 }
 

@@ -11,8 +11,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS ${root}/core/*.cpp ${root}/core/io/*.cpp)
-foreach(source core/step/kernel_spec data/cifar/format data/images/exif tools/cli/values tools/results/results
-               tests/fuzz/parsers tests/support/pickles)
+foreach(source core/step/kernel_spec data/cifar/format data/images/framing kernels/cards tools/cli/card_choice
+               tools/cli/spelling tools/cli/values tools/results/results tests/fuzz/parsers tests/support/pickles)
   list(APPEND sources ${root}/${source}.cpp)
 endforeach()
 

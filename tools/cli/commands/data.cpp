@@ -73,7 +73,10 @@ struct ShowChoice {
 };
 
 Json to_json(const Survey& survey, Index images) {
-  return {{"images", images}, {"class_counts", survey.class_counts}, {"mean", survey.mean}, {"deviation", survey.deviation}};
+  return {{"images", images},
+          {"class_counts", survey.class_counts},
+          {"mean", survey.mean},
+          {"deviation", survey.deviation}};
 }
 
 void show(const ShowChoice& choice) {

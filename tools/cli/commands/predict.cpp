@@ -26,7 +26,8 @@ struct PredictChoice {
   std::vector<Flag> flags() {
     const std::vector<Flag> shared = setup.flags();
     std::vector<Flag> all{
-        {"IMAGE", "PATH", "PNG or JPEG files, or folders of them", [this](auto& text) { images.emplace_back(text); }, true},
+        {"IMAGE", "PATH", "PNG or JPEG files, or folders of them", [this](auto& text) { images.emplace_back(text); },
+         true},
         {"--init", "FILE", "The weights: safetensors, or a torch.save file", [this](auto& text) { init = text; }},
         {"--net", "NAME", "The net, for a file that does not say: one from PyTorch",
          [this, set = find_flag(shared, "--net").set](auto& text) {

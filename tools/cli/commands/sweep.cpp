@@ -24,7 +24,7 @@ using results::WidthLimit;
 
 Results new_results(const SweepChoice& choice) {
   const Machine machine = describe_machine();
-  const std::unique_ptr<DataSet> data = open_data(choice.setup.data);
+  const std::unique_ptr<DataSet> data = open_or_offer_data(choice.setup.data);
   Results fresh{.machine = sweep::as_stored(machine),
                 .settings = {.steps = choice.steps,
                              .batch_size = choice.setup.spec(*data).batch_size,

@@ -1,5 +1,9 @@
+// Parts of image files, made byte by byte.
 #pragma once
 
+#include <zlib.h>
+
+#include <cstdint>
 #include <string>
 
 namespace engine::test {
@@ -19,6 +23,20 @@ inline std::string exif_segment(int orientation, bool big_endian) {
   const std::string body = std::string("Exif\0\0", 6) + (big_endian ? "MM" : "II") + number(42, 2) + number(8, 4) +
                            number(2, 2) + field(0x0100, 5) + field(0x0112, orientation) + number(0, 4);
   return std::string{'\xFF', '\xE1', '\0', static_cast<char>(body.size() + 2)} + body;
+}
+
+// A PNG with sound checksums and no pixels.
+inline std::string png_claiming(std::uint32_t width, std::uint32_t height) {
+  const auto number = [](std::uint32_t value) {
+    return std::string{static_cast<char>(value >> 24), static_cast<char>(value >> 16), static_cast<char>(value >> 8),
+                       static_cast<char>(value)};
+  };
+  const auto chunk = [&](const std::string& type_and_data) {
+    return number(type_and_data.size() - 4) + type_and_data +
+           number(crc32_z(0, reinterpret_cast<const Bytef*>(type_and_data.data()), type_and_data.size()));
+  };
+  return "\x89PNG\r\n\x1A\n" + chunk("IHDR" + number(width) + number(height) + std::string{8, 2, 0, 0, 0}) +
+         chunk("IEND");
 }
 
 }  // namespace engine::test
