@@ -76,7 +76,7 @@ Metadata to_metadata(const RunRecord& record) {
   for_each_optional_field(record, store);
   if (record.part.images > 0) {
     for_each_part_field(record.part, store);
-    metadata[kVersionKey] = "2";  // an engine that knows only version 1 would repeat those steps
+    metadata.emplace(kVersionKey, "2");  // an engine that knows only version 1 would repeat those steps
   }
   return metadata;
 }
