@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "core/io/pickle.hpp"
@@ -115,10 +116,12 @@ std::vector<std::string> parse_name_lines(std::string_view bytes) {
   if (bytes.find('\0') != std::string_view::npos)
     throw BadInput("it is not UTF-8 text. Save it as that, or delete it.");
   if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
-  std::istringstream lines{std::string(bytes)};
+  std::string text(bytes);
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
   std::vector<std::string> names;
   for (std::string line; getline(lines >> std::ws, line);) {
-    names.push_back(printable(line.substr(0, line.find_last_not_of(" \t\r") + 1)));
+    names.push_back(printable(line.substr(0, line.find_last_not_of(" \t") + 1)));
   }
   return ten_names(std::move(names));
 }

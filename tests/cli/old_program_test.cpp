@@ -55,7 +55,6 @@ TEST_CASE_FIXTURE(Workplace, "a handout's commands train, resume and test, and e
       R"(Best test accuracy [ \d]\d\.\d\d %\n$)";
   const std::string first = run(kHandout);
   CHECK(count_matches(first, kClosing) == 1);
-  CHECK(std::ranges::count(first, '\n') < 20);
   CHECK(first.find_first_of("\r\033") == std::string::npos);
 
   const std::string second = run(std::string(kHandout) + "--resume");
@@ -69,6 +68,13 @@ TEST_CASE_FIXTURE(Workplace, "a handout's commands train, resume and test, and e
   CHECK(count_matches(tested, "Accuracy of ") == 10);
   CHECK(contains(tested, std::string("Weights ") + kBest));
   CHECK((read(kLast) == last));
+}
+
+TEST_CASE_FIXTURE(Workplace, "in a pipe, an epoch adds one line") {
+  const auto lines = [this](const std::string& flags) {
+    return std::ranges::count(train("--no-monitor " + flags), '\n');
+  };
+  CHECK(lines("--ecount 3") == lines("--ecount 1 --width 7") + 2);
 }
 
 TEST_CASE_FIXTURE(Workplace, "the old spellings, whole or cut short as argparse allowed, mean what ours do") {

@@ -49,7 +49,7 @@ TEST_CASE_FIXTURE(Release, "damage is named, and touches only its own split") {
 
 TEST_CASE_FIXTURE(Release, "class names come from batches.meta.txt when it is there") {
   CHECK(open()->class_names().at(9) == "truck");
-  folder.write(batches / "batches.meta.txt", "a\r\nb b\r\nc\r\nd\r\ne\r\nf\r\ng\r\nh\r\ni\r\nj\r\n\r\n");
+  folder.write(batches / "batches.meta.txt", "a\r\nb b \r\nc\rd\r\ne\r\nf\r\ng\r\nh\r\ni\r\nj\r\n\r\n");
   CHECK(open()->class_names() == std::vector<std::string>{"a", "b b", "c", "d", "e", "f", "g", "h", "i", "j"});
   folder.write(batches / "batches.meta.txt", "a\n");
   check_refused("it names 1 classes", [this] { open()->class_names(); });
