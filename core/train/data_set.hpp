@@ -1,4 +1,4 @@
-// Labelled images. Opening a data set reads no pixels, so a run that cannot fit is refused at once.
+// Labelled images. Where the format allows, counting reads no pixels, so a run that cannot fit is refused at once.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace engine {
 
-// About 3 MB. The only whole copy of the images is the device's.
+// About 3 MB, so that the device's copy of the images can be the only whole one.
 constexpr Index kChunkImages = 1024;
 
 struct Chunk {
@@ -22,7 +22,7 @@ struct Chunk {
 
 using ChunkSink = std::function<void(const Chunk&)>;
 
-// One split's images, in any order, with no copy of the whole in memory.
+// One split's images, in any order. The binary release keeps no copy of the whole in memory.
 class ImageReader {
  public:
   virtual ~ImageReader() = default;
@@ -35,7 +35,7 @@ class DataSet {
  public:
   virtual ~DataSet() = default;
 
-  // For programs: "cifar10" or "builtin".
+  // For programs: "cifar10", "images" or "builtin".
   virtual std::string name() const = 0;
   // For people: what it is, and where it came from.
   virtual std::string description() const = 0;

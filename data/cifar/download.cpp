@@ -53,8 +53,8 @@ class Partial {
   Descriptor file_;
 };
 
-// Appends the rest of the archive, and adds to `fetched`. Returns false if the server cannot start part of the way in.
-bool fetch_rest(const Download& request, const Partial& partial, Index& fetched) {
+// Appends the rest of the archive, and adds to `fetched`. It appends nothing if the server cannot start from there.
+void fetch_rest(const Download& request, const Partial& partial, Index& fetched) {
   Index total = 0;
   std::exception_ptr failure;  // an exception must not pass through libcurl
   const auto guarded = [&](const auto& work) {
@@ -82,7 +82,7 @@ bool fetch_rest(const Download& request, const Partial& partial, Index& fetched)
 
   const TransferEnd end = network_module().fetch({request.url, partial.size(), receive, tick});
   if (failure) std::rethrow_exception(failure);
-  if (end.kind != TransferEnd::Kind::kFailed) return end.kind == TransferEnd::Kind::kComplete;
+  if (end.kind != TransferEnd::Kind::kFailed) return;
   std::string message = fmt::format("cannot download {}: {}.", request.url, printable(end.problem));
   if (partial.size() > 0) {
     message += fmt::format(" {}{} bytes have arrived, and the same command continues from there.", partial.size(),
@@ -171,7 +171,7 @@ Downloaded download(const Download& request) {
   const Partial partial(request.folder);
   Downloaded result;
   const auto attempt = [&] {
-    if (!fetch_rest(request, partial, result.fetched_bytes)) return false;
+    fetch_rest(request, partial, result.fetched_bytes);
     result.sha256 = digest_of(partial);
     return is_wanted(request, result.sha256);
   };

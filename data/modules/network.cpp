@@ -44,7 +44,11 @@ TransferEnd fetch(const Transfer& transfer) {
 
   const CURLcode code = curl_easy_perform(curl);
   if (code == CURLE_OK) return {};
-  return {code == CURLE_RANGE_ERROR ? TransferEnd::Kind::kCannotResume : TransferEnd::Kind::kFailed,
+  constexpr long kRangeNotSatisfiable = 416;
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  const bool cannot_resume = transfer.first_byte > 0 && (code == CURLE_RANGE_ERROR || status == kRangeNotSatisfiable);
+  return {cannot_resume ? TransferEnd::Kind::kCannotResume : TransferEnd::Kind::kFailed,
           problem[0] != '\0' ? problem.data() : curl_easy_strerror(code)};
 }
 

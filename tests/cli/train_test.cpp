@@ -88,7 +88,7 @@ TEST_CASE_FIXTURE(Workplace, "eval agrees with training, and needs only the test
 TEST_CASE_FIXTURE(Workplace, "with no data, the built-in set is announced, learnt, and given its own checkpoints") {
   const std::string out = run("train --net naive --device cpu --epochs 1 --batch-size 32 --json run.json");
   CHECK(contains(out, "This is not CIFAR-10"));
-  CHECK(contains(out, "cifar-10-binary.tar.gz"));
+  CHECK(contains(out, "engine data download"));
   CHECK(text("/dataset") == R"("builtin")");
   CHECK(number("/epochs/0/test_accuracy") > 50);
   CHECK(number("/epochs/0/test_accuracy") < 95);
