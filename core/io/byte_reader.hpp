@@ -34,7 +34,8 @@ class ByteReader {
   T read() {
     static_assert(std::endian::native == std::endian::little);
     T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = take(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

@@ -22,7 +22,7 @@ StoredZip::StoredZip(std::string_view bytes) : bytes_(bytes) {
                                bytes.size()));
   }
   ByteReader end(bytes, end_record + 10);
-  const auto count = end.read<std::uint16_t>();
+  const int count = end.read<std::uint16_t>();
   end.take(4);  // the directory's size
   ByteReader directory(bytes, end.read<std::uint32_t>());
 

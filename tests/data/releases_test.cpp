@@ -6,7 +6,6 @@
 namespace engine::test {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace pickled;
 
 struct Place : TempFolder {

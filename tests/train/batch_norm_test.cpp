@@ -45,12 +45,18 @@ TEST_CASE_FIXTURE(NormalisedNet, "batch norm starts as PyTorch's does, and only 
   CHECK(with_velocity == std::vector<std::string>{"bn.bias", "bn.weight", "conv.weight", "fc.bias", "fc.weight"});
 }
 
+EpochResult whole_epoch(Trainer& trainer) {
+  const std::optional<EpochResult> epoch = trainer.run_epoch();
+  if (!epoch) throw std::logic_error("the epoch was stopped");
+  return *epoch;
+}
+
 TEST_CASE_FIXTURE(NormalisedNet,
                   "a run stopped anywhere resumes bit for bit, with its schedule, statistics and dropout") {
   const TempFolder folder;
   const std::filesystem::path path = folder.path() / "checkpoint";
   Trainer unbroken(session, {recipe}, {});
-  const std::vector expected{unbroken.run_epoch().value(), unbroken.run_epoch().value()};
+  const std::vector expected{whole_epoch(unbroken), whole_epoch(unbroken)};
 
   std::set<std::pair<Index, Index>> stops;
   for (const Input input : {Input::kResident, Input::kPinned, Input::kPageable}) {
@@ -69,7 +75,7 @@ TEST_CASE_FIXTURE(NormalisedNet,
       second.set_velocities(last.velocities(second.trained_parameters()));
       Trainer resumed(second, last.record(), {});
       for (const EpochResult& epoch : std::span(expected).subspan(last.record().epochs)) {
-        const Score train = resumed.run_epoch().value().train;
+        const Score train = whole_epoch(resumed).train;
         CHECK((train.loss == epoch.train.loss && train.accuracy == epoch.train.accuracy));
       }
       CHECK(resumed.record() == unbroken.record());

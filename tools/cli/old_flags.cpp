@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "core/error.hpp"
 #include "nets/nets.hpp"
@@ -27,7 +28,7 @@ void add_synonym(std::vector<Flag>& flags, Flag old, const std::string& name, co
   };
   // The parser calls the flags in the order of the list, and so this one second.
   old.set = [=, set = own.set](const std::string& given) {
-    const std::optional<std::string> other = *earlier;
+    const std::optional<std::string> other = std::exchange(*earlier, std::nullopt);
     const std::string value = switch_value.empty() ? given : switch_value;
     set(value);
     if (other && meaning(*other) != meaning(value)) {

@@ -55,7 +55,10 @@ void spell_flags(std::span<std::string> words, const Command& command, const std
     *word = name + attached;
     if (flag->value_name.empty()) {
       if (!attached.empty()) throw BadInput(fmt::format("{} takes no value.", name));
-    } else if (attached == "=" || (attached.empty() && (++word == words.end() || flags.contains(*word)))) {
+      continue;
+    }
+    if (attached.empty()) ++word;
+    if (attached == "=" || (attached.empty() && (word == words.end() || flags.contains(*word)))) {
       throw BadInput(fmt::format("{0} needs a value: {0} {1}.", name, flag->value_name));
     }
   }

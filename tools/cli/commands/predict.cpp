@@ -45,8 +45,8 @@ struct PredictChoice {
 };
 
 // Our own files say which net they hold, and what its classes are called.
-std::vector<std::string> take_from_file(PredictChoice& choice) {
-  const std::optional<NetId> saved = saved_net(*choice.init);
+std::vector<std::string> take_from_file(PredictChoice& choice, const std::string& weights) {
+  const std::optional<NetId> saved = saved_net(weights);
   if (saved && !choice.names_net) choice.setup.net = &find_net(saved->name);
   if (saved && saved->width > 0 && saved->name == choice.setup.net->name && !choice.setup.width) {
     choice.setup.width = saved->width;
@@ -75,6 +75,7 @@ Json report(const std::filesystem::path& file, const std::vector<double>& shares
   std::ranges::stable_sort(order, std::greater(), [&](Index label) { return shares[label]; });
   order.resize(std::min(top, std::ssize(order)));
   std::vector<std::string> guesses;
+  guesses.reserve(order.size());
   for (const Index label : order) guesses.push_back(fmt::format("{} {:.1f}%", names[label], 100 * shares[label]));
   say("{}: {}", printable(file.native()), fmt::join(guesses, ", "));
   return {{"file", file.string()}, {"label", order[0]}, {"class", names[order[0]]}, {"probabilities", shares}};
@@ -82,12 +83,13 @@ Json report(const std::filesystem::path& file, const std::vector<double>& shares
 
 void predict(PredictChoice& choice) {
   if (!choice.init) throw BadInput("--init is needed: it names the weights or the checkpoint to predict with.");
-  const std::vector<std::string> names = take_from_file(choice);
-  const WeightsReader weights(*choice.init, choice.setup.net_id());
+  const std::string init = *choice.init;
+  const std::vector<std::string> names = take_from_file(choice, init);
+  const WeightsReader weights(init, choice.setup.net_id());
   const std::vector<std::filesystem::path> files = expand_folders(choice.images, console_listener());
   if (choice.setup.json) {
     require_writable(*choice.setup.json, "--json");
-    require_distinct(*choice.setup.json, "--json", *choice.init, "the weights");
+    require_distinct(*choice.setup.json, "--json", init, "the weights");
     for (const auto& file : files) require_distinct(*choice.setup.json, "--json", file, "an image");
   }
   const std::unique_ptr<DataSet> data = open_unlabelled(files, names, console_listener());
