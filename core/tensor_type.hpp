@@ -25,9 +25,15 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-enum class DType : std::uint8_t { kFloat32, kInt32, kUint8 };
+enum class DType : std::uint8_t { kFloat32, kInt32, kUint8, kFloat16, kBfloat16 };
 
-constexpr Index size_of(DType dtype) { return dtype == DType::kUint8 ? 1 : 4; }
+constexpr bool is_16_bit(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
+constexpr bool is_floating(DType dtype) { return dtype == DType::kFloat32 || is_16_bit(dtype); }
+
+constexpr Index size_of(DType dtype) {
+  if (is_16_bit(dtype)) return 2;
+  return dtype == DType::kUint8 ? 1 : 4;
+}
 
 // A device lays out each role in its own way (see Layout).
 enum class Role : std::uint8_t {

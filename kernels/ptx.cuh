@@ -1,6 +1,6 @@
 // All the PTX that our kernels use. The emulator has a twin of each wrapper, so kernels hold no #if.
-// These instructions need sm_80, but for one that needs sm_75. On earlier cards they compile to a trap, so that a file
-// builds for every architecture, and an implementation's `refusal` keeps it from running there.
+// Most of these instructions need sm_75 or sm_80. On earlier cards they compile to a trap, so that a file builds for
+// every architecture, and an implementation's `refusal` keeps it from running there.
 #pragma once
 
 #include "kernels/cuda.cuh"
@@ -10,8 +10,10 @@
 #else
 
 #if __CUDA_ARCH__ >= 800
+#define ENGINE_IS_SM80 true
 #define ENGINE_SM80_ASM(...) asm volatile(__VA_ARGS__)
 #else
+#define ENGINE_IS_SM80 false
 #define ENGINE_SM80_ASM(...) __trap()
 #endif
 
@@ -22,6 +24,28 @@
 #endif
 
 namespace engine::gpu {
+
+// Each architecture is compiled by itself, so a branch on this costs nothing.
+__device__ __forceinline__ bool is_sm80_or_later() { return ENGINE_IS_SM80; }
+
+// To and from the bits of the 16-bit formats (core/float16.hpp), rounding to the nearest.
+__device__ __forceinline__ uint16_t to_fp16(float value) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+__device__ __forceinline__ float from_fp16(uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ __forceinline__ uint16_t to_bf16(float value) {
+  uint16_t bits = 0;
+  ENGINE_SM80_ASM("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
 
 // Rounds to tf32's 10 bits of mantissa: to the nearest, with ties away from zero.
 __device__ __forceinline__ uint32_t to_tf32(float value) {
@@ -72,6 +96,27 @@ __device__ __forceinline__ void mma_fp16_k8(float (&c)[4], const uint32_t (&a)[2
   // clang-format on
 }
 
+// The whole warp loads four 8x8 matrices of 16-bit numbers from shared memory. Lane 8m + r says where row r of matrix m
+// is: 16 bytes, aligned. It gets (g, 2t) and (g, 2t + 1) of each matrix, which is how an mma wants them.
+__device__ __forceinline__ void load_matrices(uint32_t (&matrices)[4], const void* row) {
+  // clang-format off
+  ENGINE_SM75_ASM(
+      "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+      : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+      : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row))) : "memory");
+  // clang-format on
+}
+
+// The same, but a lane gets (2t, g) and (2t + 1, g).
+__device__ __forceinline__ void load_matrices_transposed(uint32_t (&matrices)[4], const void* row) {
+  // clang-format off
+  ENGINE_SM75_ASM(
+      "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+      : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+      : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row))) : "memory");
+  // clang-format on
+}
+
 // Starts a copy from global to shared memory that passes through no register. Both addresses are aligned to Bytes.
 // When `valid` is false it reads nothing, and writes zeros.
 template <int Bytes>
@@ -93,6 +138,7 @@ __device__ __forceinline__ void copy_async_wait() {
 
 }  // namespace engine::gpu
 
+#undef ENGINE_IS_SM80
 #undef ENGINE_SM75_ASM
 #undef ENGINE_SM80_ASM
 #endif

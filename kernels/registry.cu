@@ -30,6 +30,7 @@ const Registry& registry() {
     register_cross_entropy(list);
     register_tally(list);
     register_sgd(list);
+    register_loss_scale(list);
     // The ladders' lower rungs, which run only when --kernels names them.
     register_gemm_naive(list);
     register_gemm_coalesced(list);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/device/implementation.hpp"
-#include "kernels/cuda.cuh"
+#include "kernels/common/storage.cuh"
 
 namespace engine::ENGINE_KERNELS {
 
@@ -31,6 +31,7 @@ void register_flatten(Registry& registry);
 void register_cross_entropy(Registry& registry);
 void register_tally(Registry& registry);
 void register_sgd(Registry& registry);
+void register_loss_scale(Registry& registry);
 
 void register_gemm_naive(Registry& registry);
 void register_gemm_coalesced(Registry& registry);

@@ -48,12 +48,13 @@ struct Implementation {
   void (*launch)(const Call&) = nullptr;
   Refusal (*refusal)(const Problem&, const Target&) = [](const Problem&, const Target&) { return Refusal(); };
   Index (*workspace_bytes)(const Problem&, const Target&) = [](const Problem&, const Target&) { return Index{0}; };
-  Precision precision = Precision::kFp32;
+  Precision precision = Precision::kFp32;  // of its arithmetic
   // For set-up that cannot be recorded, such as choosing a library's algorithm. It runs once for each call, and may
   // overwrite the outputs and the workspace. Throws BadInput if only now does the problem prove to be refused.
   std::function<void()> (*prepare)(const Call&) = nullptr;
   // False for a student's launcher, which may allocate and synchronise. A list that holds one gets no CUDA graph.
   bool can_be_recorded = true;
+  DType storage = DType::kFloat32;  // of the activations that it reads and writes
 };
 
 // A device's implementations. For each op, they are listed from the most preferred to the least.

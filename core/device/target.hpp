@@ -10,14 +10,31 @@
 namespace engine {
 
 enum class DeviceKind : std::uint8_t { kCpu, kGpu, kEmulator };
-enum class Precision : std::uint8_t { kFp32, kTf32 };
+enum class Precision : std::uint8_t { kFp32, kTf32, kFp16, kBf16 };
+
+constexpr Precision kPrecisions[] = {Precision::kFp32, Precision::kTf32, Precision::kFp16, Precision::kBf16};
 
 constexpr std::string_view to_string(DeviceKind kind) {
   if (kind == DeviceKind::kCpu) return "cpu";
   return kind == DeviceKind::kGpu ? "gpu" : "emu";
 }
 
-constexpr std::string_view to_string(Precision precision) { return precision == Precision::kFp32 ? "fp32" : "tf32"; }
+constexpr std::string_view to_string(Precision precision) {
+  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16"};
+  return kNames[static_cast<int>(precision)];
+}
+
+// How activations and their gradients are stored. Parameters, their gradients and statistics are always floats.
+constexpr DType storage_of(Precision precision) {
+  if (precision == Precision::kFp16) return DType::kFloat16;
+  return precision == Precision::kBf16 ? DType::kBfloat16 : DType::kFloat32;
+}
+
+// The compute capability from which tensor cores take it.
+constexpr int first_capability_with(Precision precision) {
+  if (precision == Precision::kFp32) return 0;
+  return precision == Precision::kFp16 ? 75 : 80;
+}
 
 struct Target {
   std::string name;
@@ -25,7 +42,8 @@ struct Target {
   int compute_capability = 0;  // 75 for sm_75; 0 for the CPU
   Index shared_bytes_per_block = 0;
 
-  bool has_tf32() const { return compute_capability >= 80; }
+  bool has(Precision precision) const { return compute_capability >= first_capability_with(precision); }
+  bool has_tf32() const { return has(Precision::kTf32); }
 };
 
 }  // namespace engine

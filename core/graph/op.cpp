@@ -33,6 +33,15 @@ void Op::require(bool holds, const Types& inputs, std::string_view expectation) 
   if (!holds) throw std::invalid_argument(fmt::format("{} needs {}", describe_call(name(), inputs), expectation));
 }
 
+DType storage_of(const Problem& problem) {
+  for (const Types* types : {&problem.inputs, &problem.outputs}) {
+    for (const TensorType& type : *types) {
+      if (is_16_bit(type.dtype)) return type.dtype;
+    }
+  }
+  return DType::kFloat32;
+}
+
 std::string to_string(const Problem& problem) { return describe_call(problem.op->name(), problem.inputs); }
 
 }  // namespace engine

@@ -66,15 +66,17 @@ struct Sampling {
 struct LoadBatch : Op {
   Index batch;
   Sampling sampling;
+  DType storage;  // of x. Every later activation takes its input's
 
-  LoadBatch(Index batch_size, Sampling how) : batch(batch_size), sampling(how) {}
+  LoadBatch(Index batch_size, Sampling how, DType dtype = DType::kFloat32)
+      : batch(batch_size), sampling(how), storage(dtype) {}
   std::string_view name() const override { return "load_batch"; }
   Types output_types(const Types& inputs) const override {
     require(batch > 0 && batch <= inputs.at(0).shape.n, inputs, "a batch no larger than the data set");
-    return {{.shape = {batch, kImageChannels, kImageSide, kImageSide}}, plain(batch, DType::kInt32)};
+    return {{{batch, kImageChannels, kImageSide, kImageSide}, storage}, plain(batch, DType::kInt32)};
   }
   Index flops(const Types& /*inputs*/) const override { return 2 * batch * kImageBytes; }
-  Index bytes(const Types& /*inputs*/) const override { return batch * kImageBytes * (1 + size_of(DType::kFloat32)); }
+  Index bytes(const Types& /*inputs*/) const override { return batch * kImageBytes * (1 + size_of(storage)); }
 };
 
 }  // namespace engine

@@ -21,7 +21,7 @@ struct CrossEntropy : LossOp {
   void differentiate(Backward& backward) const override;
 };
 
-// (logits, labels) -> dlogits
+// (logits, labels[, loss scale]) -> dlogits, times that scale
 struct CrossEntropyGrad : LossOp {
   using LossOp::LossOp;
   std::string_view name() const override { return "cross_entropy_grad"; }

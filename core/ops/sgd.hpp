@@ -17,8 +17,8 @@ struct SgdRule {
   }
 };
 
-// (weights, velocities, gradients, progress): updates the first two. Each is every parameter laid end to end,
-// so one launch trains the whole net.
+// (weights, velocities, gradients, progress[, loss scale]): updates the first two. Each is every parameter laid end to
+// end, so one launch trains the whole net. With a loss scale it divides by that, or does nothing after an overflow.
 struct Sgd : Op {
   SgdRule rule;
 

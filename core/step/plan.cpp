@@ -7,6 +7,7 @@
 #include "core/graph/autograd.hpp"
 #include "core/graph/trace.hpp"
 #include "core/ops/loss.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/step/fuse.hpp"
 
 namespace engine {
@@ -19,7 +20,7 @@ struct ForwardPass {
   ValueId losses = 0;
 };
 
-ForwardPass trace_forward(const RunSpec& spec, Split split, Index batch) {
+ForwardPass trace_forward(const RunSpec& spec, Split split, Index batch, DType storage) {
   Graph graph;
   const ValueId images = graph.add_value(stored_images_type(spec.stored_images(split)), binding::images_of(split));
   const ValueId labels = graph.add_value(plain(spec.stored_images(split), DType::kInt32), binding::labels_of(split));
@@ -29,7 +30,7 @@ ForwardPass trace_forward(const RunSpec& spec, Split split, Index batch) {
   const bool training = split == Split::kTrain;
   graph.mode = {.training = training, .dropout = training && spec.dropout, .progress = progress};
   const Sampling sampling = spec.input == Input::kResident ? spec.sampling_of(split) : Sampling{.streamed = true};
-  const ValueIds loaded = graph.append(LoadBatch(batch, sampling), {images, labels, progress}, "input");
+  const ValueIds loaded = graph.append(LoadBatch(batch, sampling, storage), {images, labels, progress}, "input");
   const ValueId logits = trace(graph, spec.net, spec.net_options, loaded[0]);
   if (graph.type(logits).shape.c != spec.net_options.classes) {
     throw std::invalid_argument(fmt::format("{} ends in {}, and there are {} classes", spec.net.name,
@@ -41,8 +42,21 @@ ForwardPass trace_forward(const RunSpec& spec, Split split, Index batch) {
   return {std::move(graph), judged[0]};
 }
 
+// Scales the gradient of the loss, and puts the optimizer, which is the last node, between the two ops that guard it.
+void add_loss_scaling(Graph& graph) {
+  const ValueId scale = graph.add_value(kLossScaleType, binding::kLossScale);
+  for (Node& node : graph.nodes) {
+    if (node.op_if<CrossEntropyGrad>() || node.op_if<Sgd>()) node.inputs.push_back(scale);
+  }
+  const Node optimizer = graph.nodes.back();
+  graph.nodes.pop_back();
+  graph.append(FindOverflow{}, {optimizer.inputs[2], scale}, "update", Pass::kUpdate);
+  graph.nodes.push_back(optimizer);
+  graph.append(AdjustLossScale{}, {scale}, "update", Pass::kUpdate);
+}
+
 // Appends the backward pass and the optimizer, keeping the tally last: it moves Progress on to the next step.
-void append_training(ForwardPass& step, const RunSpec& spec, const Layout& layout) {
+void append_training(ForwardPass& step, const RunSpec& spec, const Selector& selector) {
   Graph& graph = step.graph;
   const Node tally = graph.nodes.back();
   graph.nodes.pop_back();
@@ -53,12 +67,13 @@ void append_training(ForwardPass& step, const RunSpec& spec, const Layout& layou
       graph.values[*gradient].binding = binding::gradient_of(parameter.name);
     }
   }
-  const Index trained_bytes = lay_out_state(graph, spec.net_options.classes, layout).trained_bytes;
+  const Index trained_bytes = lay_out_state(graph, spec.net_options.classes, *selector.backend().layout).trained_bytes;
   const TensorType flat = plain(trained_bytes / size_of(DType::kFloat32), DType::kFloat32);
   graph.append(Sgd(spec.sgd),
                {graph.add_value(flat, binding::kWeights), graph.add_value(flat, binding::kVelocities),
                 graph.add_value(flat, binding::kGradients), graph.mode.progress},
                "update", Pass::kUpdate);
+  if (selector.precision() == Precision::kFp16) add_loss_scaling(graph);
   graph.nodes.push_back(tally);
 }
 
@@ -66,14 +81,14 @@ Schedule plan_step(const RunSpec& spec, Split split, Index batch, const Selector
   const auto show = [&](std::string_view stage, const auto& result) {
     if (viewer) viewer(stage, to_string(result));
   };
-  ForwardPass step = trace_forward(spec, split, batch);
+  ForwardPass step = trace_forward(spec, split, batch, storage_of(selector.precision()));
   show("trace", step.graph);
   drop_winners(step.graph, selector);
   // Fusing first means that the backward pass is built for the fused ops, and keeps only what they keep.
   if (spec.fuse) fuse(step.graph, Pass::kForward, selector);
   show("fuse", step.graph);
   if (split == Split::kTrain) {
-    append_training(step, spec, *selector.backend().layout);
+    append_training(step, spec, selector);
     show("differentiate", step.graph);
     if (spec.fuse) fuse(step.graph, Pass::kBackward, selector);
     show("fuse the backward pass", step.graph);

@@ -22,44 +22,68 @@ bool runs_only_when_named(const Implementation& implementation) {
   return std::isdigit(static_cast<unsigned char>(implementation.name.front())) != 0;
 }
 
+void require_precision(const Target& target, Precision precision) {
+  if (target.has(precision)) return;
+  const bool offers_fp16 = precision == Precision::kBf16 && target.has(Precision::kFp16);
+  throw BadInput(fmt::format(
+      "--precision {} needs the tensor cores of sm_{} or later, which the {} does not have. Use --precision {}.",
+      to_string(precision), first_capability_with(precision), target.name, offers_fp16 ? "fp16" : "fp32"));
+}
+
+// Arithmetic in fp32 is always allowed: ops that do no matrix product have nothing else. So are floats in memory, for
+// an op that has no kernel for anything else, such as the optimizer.
+bool allows(Precision precision, const Implementation& implementation, const Registry& own) {
+  if (implementation.precision != precision && implementation.precision != Precision::kFp32) return false;
+  const DType storage = storage_of(precision);
+  const auto replaces_it = [&](const Implementation& other) {
+    return other.op == implementation.op && other.storage == storage;
+  };
+  return implementation.storage == storage ||
+         (implementation.storage == DType::kFloat32 && std::ranges::none_of(own, replaces_it));
+}
+
 }  // namespace
 
 Selector::Selector(Backend backend, Precision precision, KernelSpec spec, const Registry* libraries)
     : backend_(std::move(backend)), precision_(precision), spec_(std::move(spec)) {
-  if (precision == Precision::kTf32 && !backend_.target.has_tf32()) {
+  require_precision(backend_.target, precision);
+  const bool in_floats = storage_of(precision) == DType::kFloat32;
+  if (!in_floats && spec_.names_library()) {
     throw BadInput(fmt::format(
-        "--precision tf32 needs the tensor cores of sm_80 or later, which the {} does not have. Use --precision fp32.",
-        backend_.target.name));
+        "--kernels: this engine calls cuDNN and cuBLAS only in fp32 and tf32. In {}, use --kernels own or fastest.",
+        to_string(precision)));
   }
   if (libraries == nullptr && spec_.names_library()) {
     throw Unavailable("--kernels: cuDNN and cuBLAS run only on a real GPU. Use --device gpu, or --kernels own.");
   }
   const auto admit = [&](const Registry& registry, bool in_library) {
     for (const Implementation& implementation : registry) {
-      // fp32 is always allowed: ops that do no matrix product have nothing else.
-      if (implementation.precision == precision || implementation.precision == Precision::kFp32) {
-        entries_.push_back({&implementation, in_library});
-      }
+      if (allows(precision, implementation, *backend_.registry)) entries_.push_back({&implementation, in_library});
     }
   };
   admit(*backend_.registry, false);
-  if (libraries != nullptr) admit(*libraries, true);
+  if (libraries != nullptr && in_floats) admit(*libraries, true);
 
   for (const KernelOverride& rule : spec_.overrides) {
     const std::string_view op = is_op(rule) ? std::string_view(rule.subject) : "";
-    if (is_policy(rule.name) || has_kernel(op, rule.name)) continue;
-    const auto is_it_in_tf32 = [&](const Implementation& own) {
-      return own.name == rule.name && own.precision == Precision::kTf32 &&
-             (op.empty() || op_family(own.op) == op_family(op));
-    };
-    if (std::ranges::any_of(*backend_.registry, is_it_in_tf32)) {
-      throw BadInput(
-          fmt::format("--kernels {}: that kernel needs --precision tf32, on a card of sm_80 or later.", rule.text()));
-    }
-    throw BadInput(fmt::format("--kernels {}: the {} has no such kernel in {}.{} Choose from {}.", rule.text(),
-                               backend_.target.name, to_string(precision), did_you_mean(rule.name, list_names(op)),
-                               fmt::join(list_names(op), ", ")));
+    if (!is_policy(rule.name) && !has_kernel(op, rule.name)) refuse_missing(rule, op);
   }
+}
+
+void Selector::refuse_missing(const KernelOverride& rule, std::string_view op) const {
+  for (const Precision other : kPrecisions) {
+    const auto is_it = [&](const Implementation& own) {
+      return own.name == rule.name && (op.empty() || op_family(own.op) == op_family(op)) &&
+             allows(other, own, *backend_.registry);
+    };
+    if (std::ranges::none_of(*backend_.registry, is_it)) continue;
+    const int capability = first_capability_with(other);
+    throw BadInput(fmt::format("--kernels {}: that kernel needs --precision {}{}.", rule.text(), to_string(other),
+                               capability > 0 ? fmt::format(", on a card of sm_{} or later", capability) : ""));
+  }
+  throw BadInput(fmt::format("--kernels {}: the {} has no such kernel in {}.{} Choose from {}.", rule.text(),
+                             backend_.target.name, to_string(precision_), did_you_mean(rule.name, list_names(op)),
+                             fmt::join(list_names(op), ", ")));
 }
 
 bool Selector::is_op(const KernelOverride& rule) const {
@@ -120,7 +144,9 @@ Candidates Selector::find(const Problem& problem, std::string_view wanted, std::
     if (!suits || candidate->op != problem.op->name()) continue;
     // One name may stand for a tf32 kernel and then an fp32 one.
     if (std::ranges::find(found, candidate->name, &Implementation::name) != found.end()) continue;
-    if (const Refusal refusal = candidate->refusal(problem, backend_.target)) {
+    const Refusal refusal = candidate->storage == storage_of(problem) ? candidate->refusal(problem, backend_.target)
+                                                                      : "it takes no 16-bit activations";
+    if (refusal) {
       const std::string line = fmt::format("\n  {}: {}", candidate->name, *refusal);
       if (!refusals.ends_with(line)) refusals += line;
       continue;

@@ -48,6 +48,7 @@ class Selector {
     bool in_library;
   };
 
+  [[noreturn]] void refuse_missing(const KernelOverride& rule, std::string_view op) const;
   bool is_op(const KernelOverride& rule) const;
   bool has_kernel(std::string_view op, std::string_view name) const;
   // A kernel may exist for only some of an op's passes. Naming it leaves the others as they were.

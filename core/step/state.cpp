@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/ops/loss_scale.hpp"
 #include "core/ops/progress.hpp"
 #include "core/step/arena.hpp"
 
@@ -32,6 +33,7 @@ StateLayout lay_out_state(const Graph& graph, Index classes, const Layout& layou
   for (const Parameter& parameter : untrained) append(parameter.name, parameter.type);
   append(binding::kProgress, kProgressType);
   append(binding::kClassScores, class_scores_type(classes));
+  if (bound.contains(binding::kLossScale)) append(binding::kLossScale, kLossScaleType);
   return state;
 }
 

@@ -20,6 +20,7 @@ constexpr const char* kGradients = "all gradients";
 
 constexpr const char* kProgress = "progress";
 constexpr const char* kClassScores = "class scores";
+constexpr const char* kLossScale = "loss scale";  // only when training in fp16
 
 inline std::string velocity_of(const std::string& parameter) { return "velocity of " + parameter; }
 inline std::string gradient_of(const std::string& parameter) { return "gradient of " + parameter; }
@@ -32,6 +33,7 @@ struct StateLayout {
   Index trained_bytes = 0;               // the length of kWeights
   Index bytes = 0;
 
+  bool scales_loss() const { return offsets.contains(binding::kLossScale); }
   bool is_trained(const Parameter& parameter) const { return offsets.contains(binding::gradient_of(parameter.name)); }
 };
 

@@ -45,7 +45,9 @@ void launch_load_batch(const Call& call) {
 }  // namespace
 
 void register_load_batch(Registry& registry) {
-  registry.push_back({.op = "load_batch", .name = "thread_per_pixel", .launch = launch_load_batch<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "load_batch", .name = "thread_per_pixel", .launch = launch_load_batch<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -47,9 +47,10 @@ void launch_channel_scale_grad(const Call& call) {
 }  // namespace
 
 void register_channel_scale(Registry& registry) {
-  registry.push_back({.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<float>});
-  registry.push_back(
-      {.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<T>});
+    registry.push_back({.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -115,9 +115,11 @@ void launch_shuffle(const Call& call) {
 }  // namespace
 
 void register_channels(Registry& registry) {
-  registry.push_back({.op = "concat", .name = "gather", .launch = launch_concat<float>});
-  registry.push_back({.op = "slice", .name = "gather", .launch = launch_slice<float>});
-  registry.push_back({.op = "shuffle", .name = "gather", .launch = launch_shuffle<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "concat", .name = "gather", .launch = launch_concat<T>});
+    registry.push_back({.op = "slice", .name = "gather", .launch = launch_slice<T>});
+    registry.push_back({.op = "shuffle", .name = "gather", .launch = launch_shuffle<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

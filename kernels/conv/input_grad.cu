@@ -4,6 +4,7 @@
 #include "kernels/conv/phase.cuh"
 #include "kernels/conv/product_per_group.cuh"
 #include "kernels/conv/receptive_fields.cuh"
+#include "kernels/conv/rounded_filter.cuh"
 #include "kernels/gemm/gemm.cuh"
 #include "kernels/registry.cuh"
 
@@ -133,6 +134,12 @@ Implementation input_grad() {
 void register_conv_input_grad(Registry& registry) {
   registry.push_back(input_grad<TensorCore, float>());
   registry.push_back(input_grad<RegisterTiled, float>());
+  for_each_16_bit_storage(registry, [&]<class T>(T) {
+    using Method = TensorCore16<T>;
+    using Product = OnRoundedFilter<T, launch_input_grad<Method, T>, workspace_bytes<Method>>;
+    for (const std::string_view op : {"conv_input_grad", "linear_input_grad"})
+      registry.push_back(Product::implementation(op, product_refusal<Method, ProductPerGroup>));
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

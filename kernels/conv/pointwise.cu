@@ -1,5 +1,6 @@
 // 1x1 convolutions and linear layers. With channels innermost, an activation already is a matrix with a row for each
 // pixel, so these are plain matrix products: no pixel is decoded, and no edge of an image is tested.
+// In 16 bits, these layers take the general convolution's kernels.
 #include "kernels/conv/store_pixels.cuh"
 #include "kernels/conv/weight_grad.cuh"
 #include "kernels/registry.cuh"
@@ -65,7 +66,7 @@ struct PointwiseForward {
   static RowsAsLines<FilterMatrix<T>> b(const Call& call) { return {filter_matrix<T>(call)}; }
   static StorePixels<T> epilogue(const Call& call) {
     const ConvSpec& spec = spec_of(call.problem);
-    return {call.output<T>(0), call.input<T>(2), ImageGrid(spec.output()), padded_outputs(spec)};
+    return {call.output<T>(0), call.input(2), ImageGrid(spec.output()), padded_outputs(spec)};
   }
 };
 

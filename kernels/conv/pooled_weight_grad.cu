@@ -1,5 +1,6 @@
 // The weight gradient of conv_relu_pool, straight from the pooled gradient and the winners.
-// The unpooled gradient, three quarters zeros, exists only a patch at a time in registers.
+// The unpooled gradient, three quarters zeros, exists only a patch at a time in registers; in 16 bits, a slice at a
+// time in shared memory, which is where ldmatrix needs it.
 #include <cstdint>
 
 #include "kernels/conv/weight_grad.cuh"
@@ -82,6 +83,56 @@ class Stager<Unpooled<T>, Groups> {
   Quad<std::uint8_t> winner_ = {};
 };
 
+// Four channels of one tap of a window: the window's gradient for each channel that the tap won, and otherwise zero.
+template <class T>
+struct TapPlace {
+  Source<T> gradient;
+  const std::uint8_t* winners;
+  int tap;
+};
+
+struct PackedTap {
+  PackedQuad gradient;
+  std::uint32_t winners;
+  int tap;
+
+  constexpr std::uint64_t bits() const {
+    std::uint64_t won = 0;
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (static_cast<int>(winners >> 8 * i & 0xff) == tap) won |= std::uint64_t{0xffff} << 16 * i;
+    }
+    return gradient.bits() & won;
+  }
+};
+
+template <class T>
+__device__ __forceinline__ PackedTap fetch_packed(TapPlace<T> place) {
+  return {fetch_packed(place.gradient),
+          place.gradient.present ? *reinterpret_cast<const std::uint32_t*>(place.winners) : 0, place.tap};
+}
+
+// The 16-bit operand: a view with a row for each tap of each window, and a column for each channel.
+template <class T>
+struct UnpooledRows {
+  using Element = T;
+  using Column = Stripe;
+
+  struct Row {
+    Stripe window;
+    int tap;
+  };
+
+  RowMajor<T> gradient;
+  const std::uint8_t* winners;
+
+  __device__ __forceinline__ Row row(int i) const { return {gradient.row(i >> 2), i & 3}; }
+  __device__ __forceinline__ Column column(int j) const { return gradient.column(j); }
+  __device__ __forceinline__ TapPlace<T> at(Row row, Column column) const {
+    return {gradient.at(row.window, column), winners + row.window.offset + column.offset, row.tap};
+  }
+};
+
 namespace {
 
 template <class T>
@@ -90,10 +141,20 @@ struct PooledWeightGrad : WeightGradOfInput<T, WindowByWindow> {
   static Unpooled<T> b(const Call& call) { return {pixel_rows<T>(call, 0), pixel_rows<std::uint8_t>(call, 1)}; }
 };
 
+template <class T>
+struct PooledWeightGrad16 : PooledWeightGrad<T> {
+  static ColumnsAsLines<UnpooledRows<T>> b(const Call& call) {
+    return {{pixel_rows<T>(call, 0), call.input<std::uint8_t>(1)}};
+  }
+};
+
 }  // namespace
 
 void register_pooled_conv_weight_grad(Registry& registry) {
   register_product<PooledWeightGrad<float>>(registry, "pooled_conv_weight_grad");
+  for_each_16_bit_storage(registry, [&]<class T>(T) {
+    registry.push_back(product_implementation<TensorCore16<T>, PooledWeightGrad16<T>>("pooled_conv_weight_grad"));
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -7,15 +7,14 @@
 
 namespace engine::ENGINE_KERNELS {
 
-template <class T>
-__device__ __forceinline__ Quad<float> load_bias(const T* bias, int channel) {
+__device__ __forceinline__ Quad<float> load_bias(const float* bias, int channel) {
   return bias == nullptr ? Quad<float>{} : load(bias + channel);
 }
 
 template <class T>
 struct StorePixels {
   T* data;
-  const T* bias;  // may be null
+  const float* bias;  // may be null
   ImageGrid grid;
   int group_channels;
 

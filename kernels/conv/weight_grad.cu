@@ -14,6 +14,10 @@ struct WeightGrad : WeightGradOfInput<T, RowByRow> {
 
 void register_conv_weight_grad(Registry& registry) {
   register_product<WeightGrad<float>>(registry, "conv_weight_grad");
+  for_each_16_bit_storage(registry, [&]<class T>(T) {
+    for (const std::string_view op : {"conv_weight_grad", "linear_weight_grad"})
+      registry.push_back(product_implementation<TensorCore16<T>, WeightGrad<T>>(op));
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

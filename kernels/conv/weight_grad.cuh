@@ -9,7 +9,7 @@
 namespace engine::ENGINE_KERNELS {
 
 template <class T>
-__device__ const Quad<T> quad_of_ones = {{1, 1, 1, 1}};
+__device__ const Quad<T> quad_of_ones = {{one_of<T>(), one_of<T>(), one_of<T>(), one_of<T>()}};
 
 // A bias is a weight whose input is always 1. With ones after the last column, the same product gives its gradient.
 template <class T, class PixelOrder>
@@ -36,10 +36,9 @@ struct FieldsThenOnes {
 };
 
 // A filter's input channels are its innermost, and here they run down a patch, so each column is stored as a quad.
-template <class T>
 struct StoreFilter {
-  T* filter;
-  T* bias;
+  float* filter;
+  float* bias;
   TapOrder terms;
   int group_outputs;
 
@@ -72,9 +71,9 @@ struct WeightGradOfInput : ProductPerGroup {
     return {{{x, call.problem.as<ConvOp>().spec}}};
   }
 
-  static StoreFilter<T> epilogue(const Call& call) {
+  static StoreFilter epilogue(const Call& call) {
     const ConvSpec& spec = call.problem.as<ConvOp>().spec;
-    return {call.output<T>(0), call.output<T>(1), TapOrder(spec.window, spec.group_inputs()), padded_outputs(spec)};
+    return {call.output(0), call.output(1), TapOrder(spec.window, spec.group_inputs()), padded_outputs(spec)};
   }
 };
 

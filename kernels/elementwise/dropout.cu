@@ -33,7 +33,9 @@ void launch_dropout(const Call& call) {
 }  // namespace
 
 void register_dropout(Registry& registry) {
-  registry.push_back({.op = "dropout", .name = "vectorized", .launch = launch_dropout<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "dropout", .name = "vectorized", .launch = launch_dropout<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

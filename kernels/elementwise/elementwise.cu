@@ -96,15 +96,17 @@ void register_elementwise(Registry& registry) {
   const auto add = [&](std::string_view op, void (*launcher)(const Call&)) {
     registry.push_back({.op = op, .name = "vectorized", .launch = launcher});
   };
-  add("relu", launch_elementwise<Rectify, float, float>);
-  add("relu_grad", launch_elementwise<RectifyGrad, float, float, float>);
-  add("add", launch_elementwise<Sum, float, float, float>);
-  add("add_relu_grad", launch_elementwise<SumRectifyGrad, float, float, float, float>);
-  add("mul", launch_elementwise<Multiply, float, float, float>);
-  add("sigmoid", launch_sigmoid<float>);
-  add("sigmoid_grad", launch_elementwise<LogisticGrad, float, float, float>);
-  add("swish", launch_elementwise<SelfGate, float, float>);
-  add("swish_grad", launch_elementwise<SelfGateGrad, float, float, float>);
+  for_each_storage(registry, [&]<class T>(T) {
+    add("relu", launch_elementwise<Rectify, T, T>);
+    add("relu_grad", launch_elementwise<RectifyGrad, T, T, T>);
+    add("add", launch_elementwise<Sum, T, T, T>);
+    add("add_relu_grad", launch_elementwise<SumRectifyGrad, T, T, T, T>);
+    add("mul", launch_elementwise<Multiply, T, T, T>);
+    add("sigmoid", launch_sigmoid<T>);
+    add("sigmoid_grad", launch_elementwise<LogisticGrad, T, T, T>);
+    add("swish", launch_elementwise<SelfGate, T, T>);
+    add("swish_grad", launch_elementwise<SelfGateGrad, T, T, T>);
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "core/float16.hpp"
 #include "kernels/emulator/block_runner.hpp"
 
 namespace engine::emulator {
@@ -30,20 +31,8 @@ BlockRunner& require_sm(int needed, std::string_view instruction) {
 // The formats of a tensor core's inputs. Each gives the numbers in one register.
 std::array<float, 1> unpack_tf32(std::uint32_t bits) { return {std::bit_cast<float>(bits & ~kDroppedBits)}; }
 
-// bf16 is the upper half of a float.
-std::array<float, 2> unpack_bf16(std::uint32_t bits) {
-  return {std::bit_cast<float>(bits << 16), std::bit_cast<float>(bits & 0xffff0000)};
-}
-
-// fp16 has a sign, 5 bits of exponent with a bias of 15, and 10 of mantissa. Moved to a float's places, they are read
-// with a bias of 127, and the factor makes up the difference.
-float from_fp16(std::uint32_t bits) {
-  const std::uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-  const bool is_finite = (bits & 0x7c00) != 0x7c00;
-  return is_finite ? std::bit_cast<float>(moved) * 0x1p112F : std::bit_cast<float>(moved | 0x7f800000);
-}
-
-std::array<float, 2> unpack_fp16(std::uint32_t bits) { return {from_fp16(bits), from_fp16(bits >> 16)}; }
+std::array<float, 2> unpack_bf16(std::uint32_t bits) { return {decode_bf16(bits), decode_bf16(bits >> 16)}; }
+std::array<float, 2> unpack_fp16(std::uint32_t bits) { return {decode_fp16(bits), decode_fp16(bits >> 16)}; }
 
 struct MmaOperands {
   float* c;
@@ -86,7 +75,53 @@ void multiply_fragments(std::span<void* const, kWarpLanes> operands) {
 
 bool is_aligned(const void* address, int bytes) { return reinterpret_cast<std::uintptr_t>(address) % bytes == 0; }
 
+struct LdmatrixOperands {
+  std::uint32_t* matrices;
+  std::array<std::uint16_t, 8> row;
+};
+
+template <bool Transposed>
+void deal_matrices(std::span<void* const, kWarpLanes> operands) {
+  if (std::ranges::count(operands, nullptr) > 0) throw std::invalid_argument("ldmatrix needs all 32 lanes of the warp");
+  const auto of_lane = [&](int lane) { return static_cast<const LdmatrixOperands*>(operands[lane]); };
+  for (int lane = 0; lane < kWarpLanes; ++lane) {
+    for (int matrix = 0; matrix < 4; ++matrix) {
+      const auto element = [&](int row, int column) -> std::uint32_t {
+        return Transposed ? of_lane(8 * matrix + column)->row[row] : of_lane(8 * matrix + row)->row[column];
+      };
+      of_lane(lane)->matrices[matrix] = element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16;
+    }
+  }
+}
+
+// Each lane reads the row that it names. The banks serve the instruction as they would those reads: a matrix at a time.
+void load_rows(WarpInstruction deal, std::uint32_t* matrices, const void* row, CodeAddress code) {
+  BlockRunner& runner = require_sm(75, "ldmatrix");
+  LdmatrixOperands operands{.matrices = matrices, .row = {}};
+  constexpr int kBytes = sizeof(operands.row);
+  if (!runner.shared().holds(row, kBytes)) {
+    runner.fail({FaultKind::kOutOfBounds, "out-of-bounds ldmatrix: a row is not within the block's shared memory"});
+  }
+  if (!is_aligned(row, kBytes)) {
+    runner.fail({FaultKind::kCrash, fmt::format("misaligned ldmatrix: {} must be a multiple of {}", row, kBytes)});
+  }
+  runner.note_access({Verb::kRead, row, kBytes, code});
+  std::memcpy(operands.row.data(), row, kBytes);
+  runner.execute_together(deal, ~0U, &operands, code);
+}
+
 }  // namespace
+
+bool cuda::is_sm80_or_later() { return BlockRunner::active()->target().compute_capability >= 80; }
+
+std::uint16_t cuda::to_fp16(float value) { return encode_fp16(value); }
+
+float cuda::from_fp16(std::uint16_t bits) { return decode_fp16(bits); }
+
+std::uint16_t cuda::to_bf16(float value) {
+  require_sm(80, "cvt.rn.bf16");
+  return encode_bf16(value);
+}
 
 std::uint32_t cuda::to_tf32(float value) {
   require_sm(80, "cvt.rna.tf32");
@@ -114,6 +149,14 @@ void cuda::mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint3
 void cuda::mma_fp16_k8(float (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]) {
   MmaOperands operands{c, a, b};
   require_sm(75, "mma.sync with fp16").execute_together(multiply_fragments<8, unpack_fp16>, ~0U, &operands, caller());
+}
+
+void cuda::load_matrices(std::uint32_t (&matrices)[4], const void* row) {
+  load_rows(deal_matrices<false>, matrices, row, caller());
+}
+
+void cuda::load_matrices_transposed(std::uint32_t (&matrices)[4], const void* row) {
+  load_rows(deal_matrices<true>, matrices, row, caller());
 }
 
 // The data arrives as late as a GPU may deliver it, at the wait. Until then the destination holds NaN.

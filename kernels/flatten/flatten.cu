@@ -58,8 +58,10 @@ void launch_flattening(const Call& call) {
 }  // namespace
 
 void register_flatten(Registry& registry) {
-  registry.push_back({.op = "flatten", .name = "gather", .launch = launch_flattening<float, flatten<float>>});
-  registry.push_back({.op = "flatten_grad", .name = "gather", .launch = launch_flattening<float, flatten_grad<float>>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "flatten", .name = "gather", .launch = launch_flattening<T, flatten<T>>});
+    registry.push_back({.op = "flatten_grad", .name = "gather", .launch = launch_flattening<T, flatten_grad<T>>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -5,6 +5,7 @@
 // Limit: the convolution's own main loop. Rung 4 is this epilogue behind that of gemm/6_tensor_core.cuh.
 #include "core/ops/pool.hpp"
 #include "kernels/conv/forward.cuh"
+#include "kernels/conv/rounded_filter.cuh"
 #include "kernels/conv/store_pixels.cuh"
 #include "kernels/pool/leader.cuh"
 #include "kernels/registry.cuh"
@@ -16,7 +17,7 @@ template <class T>
 struct StorePooled {
   T* pooled;
   std::uint8_t* winners;
-  const T* bias;  // may be null
+  const float* bias;  // may be null
   int channels;
 
   __device__ __forceinline__ void operator()(int row, int channel, const Patch& sums) const {
@@ -35,12 +36,17 @@ struct PooledForward : ForwardOperands<T, WindowByWindow> {
   static Refusal refusal(const Problem& problem) { return unless_dense(problem); }
   static StorePooled<T> epilogue(const Call& call) {
     const int channels = checked_count(padded_channels(call.problem.outputs[0].shape.c));
-    return {call.output<T>(0), call.output<std::uint8_t>(1), call.input<T>(2), channels};
+    return {call.output<T>(0), call.output<std::uint8_t>(1), call.input(2), channels};
   }
 };
 
 }  // namespace
 
-void register_conv_relu_pool(Registry& registry) { register_product<PooledForward<float>>(registry, "conv_relu_pool"); }
+void register_conv_relu_pool(Registry& registry) {
+  register_product<PooledForward<float>>(registry, "conv_relu_pool");
+  for_each_16_bit_storage(registry, [&]<class T>(T) {
+    registry.push_back(product_on_rounded_filter<T, PooledForward<T>>("conv_relu_pool"));
+  });
+}
 
 }  // namespace engine::ENGINE_KERNELS

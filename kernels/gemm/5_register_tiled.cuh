@@ -71,7 +71,6 @@ __global__ void __launch_bounds__(kTileThreads, Tile::kResident)
 struct RegisterTiled {
   static constexpr std::string_view kName = "register_tiled";
   static constexpr Precision kPrecision = Precision::kFp32;
-  static constexpr int kSlicesHeld = 1;
 
   using Wide = Tile<128, 64, 2, 2>;
   using Narrow = Tile<256, 16, 1, 3>;
@@ -80,6 +79,10 @@ struct RegisterTiled {
   template <class Tile, class A, class B, class Epilogue>
   static auto kernel() {
     return register_tiled_product<Tile, A, B, Epilogue>;
+  }
+  template <class Tile, class A, class B, class Epilogue>
+  static Index shared_bytes(const Target& /*target*/) {
+    return sizeof(typename BlockWork<Tile, A, B, Epilogue>::Slices);
   }
   static Refusal refusal(const Problem& /*problem*/, const Target& /*target*/) { return {}; }
 };

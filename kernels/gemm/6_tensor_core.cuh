@@ -108,10 +108,15 @@ __global__ void __launch_bounds__(kTileThreads, Tile::kResident)
   work.finish(sums);
 }
 
+inline Refusal unless_card_has(Precision precision, const Target& target) {
+  if (target.has(precision)) return {};
+  return std::string(to_string(precision)) + " needs sm_" + std::to_string(first_capability_with(precision)) +
+         " or later, and the " + target.name + " is sm_" + std::to_string(target.compute_capability);
+}
+
 struct TensorCore {
   static constexpr std::string_view kName = "tensor_core";
   static constexpr Precision kPrecision = Precision::kTf32;
-  static constexpr int kSlicesHeld = kPipelineSlices;
 
   using Wide = Tile<128, 128, 2, 2>;
   using Narrow = Tile<256, 32, 1, 3>;
@@ -121,9 +126,12 @@ struct TensorCore {
   static auto kernel() {
     return tensor_core_product<Tile, A, B, Epilogue>;
   }
+  template <class Tile, class A, class B, class Epilogue>
+  static Index shared_bytes(const Target& /*target*/) {
+    return kPipelineSlices * sizeof(typename BlockWork<Tile, A, B, Epilogue>::Slices);
+  }
   static Refusal refusal(const Problem& /*problem*/, const Target& target) {
-    if (target.has_tf32()) return {};
-    return "tf32 needs sm_80 or later, and the " + target.name + " is sm_" + std::to_string(target.compute_capability);
+    return unless_card_has(kPrecision, target);
   }
 };
 

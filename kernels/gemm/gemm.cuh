@@ -7,6 +7,7 @@
 #include "kernels/gemm/6_tensor_core.cuh"
 #include "kernels/gemm/add_splits.cuh"
 #include "kernels/gemm/schedule.cuh"
+#include "kernels/gemm/tensor_core_16.cuh"
 
 namespace engine::ENGINE_KERNELS {
 
@@ -20,7 +21,7 @@ void launch_tiles(const Call& call, const Extents& extents, const A& a, const B&
                   .blocks_y = splits,
                   .blocks_z = extents.products,
                   .threads = kTileThreads,
-                  .shared_bytes = Method::kSlicesHeld * sizeof(typename BlockWork<Tile, A, B, Epilogue>::Slices)};
+                  .shared_bytes = Method::template shared_bytes<Tile, A, B, Epilogue>(*call.target)};
   launch(call, Method::template kernel<Tile, A, B, Epilogue>(), grid,
          Product<A, B, Epilogue>{a, b, epilogue, extents, partial, slices_per_split});
   if (splits > 1) launch_add_splits(call, partial, extents.products, epilogue);

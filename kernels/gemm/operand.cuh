@@ -63,7 +63,9 @@ struct ColumnsAsLines {
 
   __device__ __forceinline__ Line line(int index) const { return view.column(index); }
   __device__ __forceinline__ Depth depth(int index) const { return view.row(index); }
-  __device__ __forceinline__ Source<Element> at(Line line, Depth depth) const { return view.at(depth, line); }
+  __device__ __forceinline__ auto at(Line line, Depth depth) const -> decltype(view.at(depth, line)) {
+    return view.at(depth, line);
+  }
 
   // The slot of a patch's first depth. The others follow at this spacing.
   static constexpr int kSpacing = 8;

@@ -37,10 +37,10 @@ struct Product {
 };
 
 // blockIdx.x picks the tile, and blockIdx.y the split. Tiles go row by row, so neighbours share lines of A in L2.
-template <class Tile, class A, class B, class Epilogue>
+template <class Tile, class A, class B, class Epilogue, template <class, int> class Staging = Stager>
 struct BlockWork {
-  using StagerA = Stager<A, Tile::kRowGroups>;
-  using StagerB = Stager<B, Tile::kColumnGroups>;
+  using StagerA = Staging<A, Tile::kRowGroups>;
+  using StagerB = Staging<B, Tile::kColumnGroups>;
 
   struct Slices {
     typename StagerA::Slice a;

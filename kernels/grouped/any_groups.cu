@@ -11,8 +11,8 @@ namespace {
 // Copies the filter to [tap][member read][quad written], so that the next kernel's loads of it are wide and coalesce.
 // Each thread writes one quad.
 // Limit: the launch itself.
-template <class T, bool Backward>
-__global__ void arrange_filter(const T* filter, float* arranged, const Direction pass) {
+template <bool Backward>
+__global__ void arrange_filter(const float* filter, float* arranged, const Direction pass) {
   if (thread_in_grid() >= pass.weight_quads()) return;
   const auto [term, quad] = pass.to.quads.divide(static_cast<int>(thread_in_grid()));
   const auto [group, group_quad] = pass.to.group_quads.divide(quad);
@@ -34,7 +34,7 @@ __global__ void arrange_filter(const T* filter, float* arranged, const Direction
 // Each thread computes four channels of one group, for four pixels.
 // Limit: the rate of loads from L1, at five for 16 multiply-adds.
 template <class T, bool Backward>
-__global__ void any_groups(const T* __restrict__ source, const float* __restrict__ arranged, const T* bias,
+__global__ void any_groups(const T* __restrict__ source, const float* __restrict__ arranged, const float* bias,
                            T* __restrict__ result, const Direction pass) {
   const Side& to = pass.to;
   const Index first_pixel = thread_in_grid() / to.quads.value() * kQuad;
@@ -79,7 +79,7 @@ __global__ void any_groups(const T* __restrict__ source, const float* __restrict
     for (int i = 0; i < kQuad; ++i) {
       if (i < count) stored[channel + i] = static_cast<T>(sums[p][i] + (bias == nullptr ? 0 : bias[channel + i]));
       // The last thread of a pixel also clears its padding.
-      if (channel + count == to.channels && to.channels + i < to.grid.channels()) stored[to.channels + i] = 0;
+      if (channel + count == to.channels && to.channels + i < to.grid.channels()) stored[to.channels + i] = T{};
     }
   }
 }
@@ -88,10 +88,10 @@ template <class T, bool Backward>
 void launch_any_groups(const Call& call) {
   const Direction pass(call.problem.as<ConvOp>().spec, Backward);
   auto* arranged = static_cast<float*>(call.workspace);
-  launch(call, arrange_filter<T, Backward>, one_thread_each(checked_count(pass.weight_quads())), call.input<T>(1),
-         arranged, pass);
+  launch(call, arrange_filter<Backward>, one_thread_each(checked_count(pass.weight_quads())), call.input(1), arranged,
+         pass);
   launch(call, any_groups<T, Backward>, one_thread_each(ceil_div(pass.to.grid.pixels(), kQuad) * pass.to.quads.value()),
-         call.input<T>(0), arranged, call.input<T>(2), call.output<T>(0), pass);
+         call.input<T>(0), arranged, call.input(2), call.output<T>(0), pass);
 }
 
 template <bool Backward>
@@ -109,9 +109,11 @@ void register_any_groups(Registry& registry) {
                         .refusal = unless_grouped,
                         .workspace_bytes = workspace_bytes});
   };
-  add("conv", launch_any_groups<float, false>, arranged_bytes<false>);
-  add("conv_input_grad", launch_any_groups<float, true>, arranged_bytes<true>);
-  add("conv_weight_grad", launch_any_groups_weight_grad<float>, shares_bytes);
+  for_each_storage(registry, [&]<class T>(T) {
+    add("conv", launch_any_groups<T, false>, arranged_bytes<false>);
+    add("conv_input_grad", launch_any_groups<T, true>, arranged_bytes<true>);
+    add("conv_weight_grad", launch_any_groups_weight_grad<T>, shares_bytes);
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

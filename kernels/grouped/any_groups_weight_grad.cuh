@@ -71,8 +71,8 @@ void launch_any_groups_weight_grad(const Call& call) {
   plan.bias.data = plan.filter.data + plan.filter.floats();
   launch(call, any_groups_weight_grad<T>, one_thread_each(Index{plan.tiles} * plan.filter.splits), call.input<T>(0),
          call.input<T>(1), plan);
-  launch_add_shares<T>(call, plan.filter, 0);
-  if (plan.bias.count > 0) launch_add_shares<T>(call, plan.bias, 1);
+  launch_add_shares<float>(call, plan.filter, 0);
+  if (plan.bias.count > 0) launch_add_shares<float>(call, plan.bias, 1);
 }
 
 inline Index shares_bytes(const Problem& problem, const Target& target) {

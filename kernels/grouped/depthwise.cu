@@ -19,6 +19,8 @@ struct GroupOfOne {
 
 }  // namespace
 
-void register_depthwise(Registry& registry) { StripPasses<float, GroupOfOne, 3, 5>::add_to(registry, "depthwise"); }
+void register_depthwise(Registry& registry) {
+  for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfOne, 3, 5>::add_to(registry, "depthwise"); });
+}
 
 }  // namespace engine::ENGINE_KERNELS

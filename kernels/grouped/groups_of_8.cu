@@ -20,6 +20,8 @@ struct GroupOfEight {
 
 }  // namespace
 
-void register_groups_of_8(Registry& registry) { StripPasses<float, GroupOfEight, 3>::add_to(registry, "groups_of_8"); }
+void register_groups_of_8(Registry& registry) {
+  for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfEight, 3>::add_to(registry, "groups_of_8"); });
+}
 
 }  // namespace engine::ENGINE_KERNELS

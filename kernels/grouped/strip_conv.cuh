@@ -22,8 +22,8 @@ struct BandWeights {
   Quad<float> quads[Kernel * Kernel][Group::kSize][kBandQuads + 1];
 
   // Going backward, each group's inputs and outputs change places.
-  template <bool Backward, class T>
-  __device__ __forceinline__ void fill(const T* filter, int channels) {
+  template <bool Backward>
+  __device__ __forceinline__ void fill(const float* filter, int channels) {
     const int first_channel = blockIdx.x * kBandChannels;
     for (int index = threadIdx.x; index < kBandChannels * kPerChannel; index += kBandThreads) {
       const int output = index / kPerChannel;
@@ -32,8 +32,7 @@ struct BandWeights {
       const int member = Backward ? output % Group::kSize : input;
       const int channel = Backward ? output - member + input : output;
       quads[tap][member][channel / kQuad][channel % kQuad] =
-          first_channel + output < channels ? static_cast<float>(filter[Index{first_channel} * kPerChannel + index])
-                                            : 0;
+          first_channel + output < channels ? filter[Index{first_channel} * kPerChannel + index] : 0;
     }
     __syncthreads();
   }
@@ -43,7 +42,7 @@ struct BandWeights {
 // Limit: memory bandwidth. The rows that neighbouring strips share come from L1.
 template <class T, class Group, class Reach>
 __global__ void __launch_bounds__(kBandThreads, 2)
-    strip_conv(const T* __restrict__ source, const T* __restrict__ filter, T* __restrict__ result,
+    strip_conv(const T* __restrict__ source, const float* __restrict__ filter, T* __restrict__ result,
                const ImageGrid source_grid, const Strips strips, int channels) {
   auto& weights = shared_memory<BandWeights<Group, Reach::kKernel>>();
   weights.template fill<Reach::kBackward>(filter, channels);

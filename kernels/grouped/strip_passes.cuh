@@ -50,7 +50,7 @@ class StripPasses {
     with_reach<Reach>(spec.window, [&](auto reach) {
       using Chosen = decltype(reach);
       grid.shared_bytes = sizeof(BandWeights<Group, Chosen::kKernel>);
-      launch(call, strip_conv<T, Group, Chosen>, grid, call.input<T>(0), call.input<T>(1), call.output<T>(0),
+      launch(call, strip_conv<T, Group, Chosen>, grid, call.input<T>(0), call.input(1), call.output<T>(0),
              ImageGrid(call.problem.inputs[0].shape), strips, checked_count(spec.channels));
     });
   }
@@ -74,7 +74,7 @@ class StripPasses {
       launch(call, strip_weight_grad<T, Group, Chosen>, grid, call.input<T>(0), call.input<T>(1), shares,
              ImageGrid(spec.input), Strips(spec.output()), checked_count(spec.channels));
     });
-    launch_add_shares<T>(call, shares, 0);
+    launch_add_shares<float>(call, shares, 0);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/ops/loss.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "kernels/common/divisor.cuh"
 #include "kernels/common/threads.cuh"
 #include "kernels/layout.hpp"
@@ -66,17 +67,18 @@ __global__ void cross_entropy(const T* logits, const std::int32_t* labels, float
 }
 
 template <class T>
-__global__ void cross_entropy_grad(const T* logits, const std::int32_t* labels, T* gradients, Index images, int classes,
-                                   float smoothing) {
+__global__ void cross_entropy_grad(const T* logits, const std::int32_t* labels, const LossScale* loss_scale,
+                                   T* gradients, Index images, int classes, float smoothing) {
   const Index image = thread_in_grid() / kWarpLanes;
   const int lane = threadIdx.x % kWarpLanes;
   if (image >= images) return;
   const Index row = image * padded_channels(classes);
   const Softmax softmax = warp_softmax(logits + row, classes, lane);
+  const float scale = loss_scale == nullptr ? 1 : loss_scale->scale;
   for (int label = lane; label < padded_channels(classes); label += kWarpLanes) {
     const float probability = expf(static_cast<float>(logits[row + label]) - softmax.largest) / softmax.total;
     const float error = probability - target(label == labels[image], classes, smoothing);
-    gradients[row + label] = static_cast<T>(label < classes ? error / static_cast<float>(images) : 0);
+    gradients[row + label] = static_cast<T>(label < classes ? error / static_cast<float>(images) * scale : 0);
   }
 }
 
@@ -92,16 +94,17 @@ template <class T>
 void launch_cross_entropy_grad(const Call& call) {
   const Shape& logits = call.problem.inputs[0].shape;
   launch(call, cross_entropy_grad<T>, one_thread_each(logits.n * kWarpLanes), call.input<T>(0),
-         call.input<std::int32_t>(1), call.output<T>(0), logits.n, checked_count(logits.c),
+         call.input<std::int32_t>(1), call.input<LossScale>(2), call.output<T>(0), logits.n, checked_count(logits.c),
          call.problem.as<LossOp>().smoothing);
 }
 
 }  // namespace
 
 void register_cross_entropy(Registry& registry) {
-  registry.push_back({.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<float>});
-  registry.push_back(
-      {.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<T>});
+    registry.push_back({.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -33,7 +33,8 @@ void launch_batch_norm(const Call& call) {
 }  // namespace
 
 void launch_sum_moments(const Call& call, const ChannelSums& moments) {
-  launch(call, sum_moments<float>, moments.share_grid(), call.input(0), moments);
+  with_storage_of(call.problem,
+                  [&]<class T>(T) { launch(call, sum_moments<T>, moments.share_grid(), call.input<T>(0), moments); });
 }
 
 void register_norm_warp_shuffles(Registry& registry) {

@@ -18,7 +18,7 @@ void launch_batch_norm(const Call& call) {
 }  // namespace
 
 void register_norm_many_blocks(Registry& registry) {
-  register_reduction_rung(registry, "shifted_sums", launch_batch_norm);
+  for_each_storage(registry, [&](auto) { register_reduction_rung(registry, "shifted_sums", launch_batch_norm); });
 }
 
 }  // namespace engine::ENGINE_KERNELS

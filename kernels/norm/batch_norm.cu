@@ -34,7 +34,7 @@ __global__ void finish_statistics(const T* x, const ChannelSums moments, float* 
 // Limit: memory bandwidth, which is why the add and the ReLU are done here.
 template <class T, bool Training, bool Residual>
 __global__ void normalise(const T* __restrict__ x, const T* __restrict__ residual, T* __restrict__ y,
-                          const NormVectors<T> vectors, const PixelRows rows, bool relu) {
+                          const NormVectors vectors, const PixelRows rows, bool relu) {
   if (band_channel() >= rows.pitch) return;
   Normaliser normaliser = vectors.at(band_channel());
   if constexpr (!Training) {
@@ -55,8 +55,8 @@ void launch_normalise(const Call& call, const float* mean, const float* spread) 
   const auto& op = call.problem.as<BatchNorm>();
   const PixelRows rows(call.problem.inputs[0].shape);
   launch(call, op.residual ? normalise<T, Training, true> : normalise<T, Training, false>, streaming_grid(rows),
-         call.input<T>(0), call.input<T>(5), call.output<T>(0),
-         NormVectors<T>{call.input<T>(1), call.input<T>(2), mean, spread}, rows, op.relu);
+         call.input<T>(0), call.input<T>(5), call.output<T>(0), NormVectors{call.input(1), call.input(2), mean, spread},
+         rows, op.relu);
 }
 
 template <class T>
@@ -67,13 +67,17 @@ void launch_evaluation(const Call& call) {
 }  // namespace
 
 void launch_finish_and_normalise(const Call& call, const ChannelSums& moments) {
-  launch(call, finish_statistics<float>, moments.total_grid(), call.input(0), moments, call.output(1), call.output(2),
-         call.updated(3), call.updated(4));
-  launch_normalise<float, true>(call, call.output(1), call.output(2));
+  with_storage_of(call.problem, [&]<class T>(T) {
+    launch(call, finish_statistics<T>, moments.total_grid(), call.input<T>(0), moments, call.output(1), call.output(2),
+           call.updated(3), call.updated(4));
+    launch_normalise<T, true>(call, call.output(1), call.output(2));
+  });
 }
 
 void register_batch_norm_eval(Registry& registry) {
-  registry.push_back({.op = "batch_norm_eval", .name = "vectorized", .launch = launch_evaluation<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "batch_norm_eval", .name = "vectorized", .launch = launch_evaluation<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

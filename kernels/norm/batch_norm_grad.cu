@@ -17,7 +17,7 @@ __device__ __forceinline__ Quad<float> behind_relu(Quad<float> dy, Quad<float> n
 // Each thread sums dy z and dy, for four channels of a share of the pixels.
 // Limit: memory bandwidth.
 template <class T>
-__global__ void sum_gradients(const T* __restrict__ dy, const T* __restrict__ x, const NormVectors<T> vectors,
+__global__ void sum_gradients(const T* __restrict__ dy, const T* __restrict__ x, const NormVectors vectors,
                               const ChannelSums gradients, bool relu) {
   Quad<float> sums[2] = {};
   if (band_channel() < gradients.rows.pitch) {
@@ -34,8 +34,7 @@ __global__ void sum_gradients(const T* __restrict__ dy, const T* __restrict__ x,
 
 // Each block adds one band's shares.
 // Limit: the launch itself.
-template <class T>
-__global__ void finish_gradients(const ChannelSums gradients, T* dgamma, T* dbeta) {
+__global__ void finish_gradients(const ChannelSums gradients, float* dgamma, float* dbeta) {
   gradients.add_shares([&](Quad<float> products, Quad<float> sum) {
     store(dgamma + band_channel(), products);
     store(dbeta + band_channel(), sum);
@@ -45,8 +44,9 @@ __global__ void finish_gradients(const ChannelSums gradients, T* dgamma, T* dbet
 // Each thread computes dx for four channels of a few pixels.
 // Limit: memory bandwidth.
 template <class T>
-__global__ void normalise_grad(const T* __restrict__ dy, const T* __restrict__ x, const T* dgamma, const T* dbeta,
-                               T* __restrict__ dx, const NormVectors<T> vectors, const PixelRows rows, bool relu) {
+__global__ void normalise_grad(const T* __restrict__ dy, const T* __restrict__ x, const float* dgamma,
+                               const float* dbeta, T* __restrict__ dx, const NormVectors vectors, const PixelRows rows,
+                               bool relu) {
   if (band_channel() >= rows.pitch) return;
   const Normaliser normaliser = vectors.at(band_channel());
   const Quad<float> scale = normaliser.gamma * normaliser.inverse_deviation;
@@ -64,20 +64,22 @@ template <class T>
 void launch_batch_norm_grad(const Call& call) {
   const bool relu = call.problem.as<BatchNormGrad>().relu;
   const ChannelSums gradients(call.problem, *call.target, call.workspace);
-  const NormVectors<T> vectors{call.input<T>(2), call.input<T>(3), call.input(4), call.input(5)};
+  const NormVectors vectors{call.input(2), call.input(3), call.input(4), call.input(5)};
   launch(call, sum_gradients<T>, gradients.share_grid(), call.input<T>(0), call.input<T>(1), vectors, gradients, relu);
-  launch(call, finish_gradients<T>, gradients.total_grid(), gradients, call.output<T>(1), call.output<T>(2));
-  launch(call, normalise_grad<T>, streaming_grid(gradients.rows), call.input<T>(0), call.input<T>(1), call.output<T>(1),
-         call.output<T>(2), call.output<T>(0), vectors, gradients.rows, relu);
+  launch(call, finish_gradients, gradients.total_grid(), gradients, call.output(1), call.output(2));
+  launch(call, normalise_grad<T>, streaming_grid(gradients.rows), call.input<T>(0), call.input<T>(1), call.output(1),
+         call.output(2), call.output<T>(0), vectors, gradients.rows, relu);
 }
 
 }  // namespace
 
 void register_batch_norm_grad(Registry& registry) {
-  registry.push_back({.op = "batch_norm_grad",
-                      .name = "two_passes",
-                      .launch = launch_batch_norm_grad<float>,
-                      .workspace_bytes = ChannelSums::workspace_bytes});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "batch_norm_grad",
+                        .name = "two_passes",
+                        .launch = launch_batch_norm_grad<T>,
+                        .workspace_bytes = ChannelSums::workspace_bytes});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

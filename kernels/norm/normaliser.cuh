@@ -20,10 +20,9 @@ struct Normaliser {
 };
 
 // Where a Normaliser's vectors are stored.
-template <class T>
 struct NormVectors {
-  const T* gamma;
-  const T* beta;
+  const float* gamma;
+  const float* beta;
   const float* mean;
   const float* inverse_deviation;
 

@@ -79,8 +79,10 @@ void launch_max_pool_grad(const Call& call) {
 }  // namespace
 
 void register_max_pool(Registry& registry) {
-  registry.push_back({.op = "max_pool", .name = "window_scan", .launch = launch_max_pool<float>});
-  registry.push_back({.op = "max_pool_grad", .name = "gather", .launch = launch_max_pool_grad<float>});
+  for_each_storage(registry, [&]<class T>(T) {
+    registry.push_back({.op = "max_pool", .name = "window_scan", .launch = launch_max_pool<T>});
+    registry.push_back({.op = "max_pool_grad", .name = "gather", .launch = launch_max_pool_grad<T>});
+  });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -1,4 +1,5 @@
 // The optimizer's step, for every parameter of the net in one launch.
+#include "core/ops/loss_scale.hpp"
 #include "core/ops/progress.hpp"
 #include "core/ops/sgd.hpp"
 #include "kernels/common/threads.cuh"
@@ -10,25 +11,29 @@ namespace {
 
 // Each thread updates one weight. The learning rate is read from memory, because a CUDA graph freezes arguments.
 // Limit: memory bandwidth, at three reads and two writes for six operations.
-template <class T>
-__global__ void sgd(float* __restrict__ weights, float* __restrict__ velocities, const T* __restrict__ gradients,
-                    const Progress* __restrict__ progress, SgdRule rule, Index count) {
+__global__ void sgd(float* __restrict__ weights, float* __restrict__ velocities, const float* __restrict__ gradients,
+                    const Progress* __restrict__ progress, const LossScale* __restrict__ loss_scale, SgdRule rule,
+                    Index count) {
   const Index index = thread_in_grid();
   if (index >= count) return;
-  rule.apply(weights[index], velocities[index], static_cast<float>(gradients[index]), progress->learning_rate);
+  float gradient = gradients[index];
+  if (loss_scale != nullptr) {
+    if (loss_scale->overflows != 0) return;
+    gradient /= loss_scale->scale;
+  }
+  rule.apply(weights[index], velocities[index], gradient, progress->learning_rate);
 }
 
-template <class T>
 void launch_sgd(const Call& call) {
   const Index count = nhwc_layout().elements(call.problem.inputs[0]);
-  launch(call, sgd<T>, one_thread_each(count), call.updated(0), call.updated(1), call.input<T>(2),
-         call.input<Progress>(3), call.problem.as<Sgd>().rule, count);
+  launch(call, sgd, one_thread_each(count), call.updated(0), call.updated(1), call.input(2), call.input<Progress>(3),
+         call.input<LossScale>(4), call.problem.as<Sgd>().rule, count);
 }
 
 }  // namespace
 
 void register_sgd(Registry& registry) {
-  registry.push_back({.op = "sgd", .name = "thread_per_weight", .launch = launch_sgd<float>});
+  registry.push_back({.op = "sgd", .name = "thread_per_weight", .launch = launch_sgd});
 }
 
 }  // namespace engine::ENGINE_KERNELS
