@@ -28,6 +28,9 @@ namespace engine::gpu {
 // Each architecture is compiled by itself, so a branch on this costs nothing.
 __device__ __forceinline__ bool is_sm80_or_later() { return ENGINE_IS_SM80; }
 
+// Traps on an earlier card. At the top of a kernel, it spares the compiler all the rest for that card.
+__device__ __forceinline__ void require_sm80() { ENGINE_SM80_ASM(""); }
+
 // To and from the bits of the 16-bit formats (core/float16.hpp), rounding to the nearest.
 __device__ __forceinline__ uint16_t to_fp16(float value) {
   uint16_t bits;

@@ -45,6 +45,14 @@ void for_each_optional_field(Record& record, Visit visit) {
   visit("dropout", recipe.dropout, false, true);
 }
 
+// The fields of a run that has trained in fp16.
+template <class Scale, class Visit>
+void for_each_loss_scale_field(Scale& scale, Visit visit) {
+  visit("loss_scale", scale.scale, LossScale::kSmallest, LossScale::kLargest);
+  visit("loss_scale_clean_steps", scale.clean_steps, 0, LossScale::kStepsToDouble);
+  visit("skipped_steps", scale.skipped_steps, 0, 1 << 30);
+}
+
 // The fields of a run that was stopped within an epoch. They came with format version 2.
 template <class Part, class Visit>
 void for_each_part_field(Part& part, Visit visit) {
@@ -74,6 +82,7 @@ Metadata to_metadata(const RunRecord& record) {
   const auto store = [&](const char* key, auto value, auto, auto) { metadata[key] = to_text(value); };
   for_each_field(record, store);
   for_each_optional_field(record, store);
+  if (record.loss_scale != LossScale{}) for_each_loss_scale_field(record.loss_scale, store);
   if (record.part.images > 0) {
     for_each_part_field(record.part, store);
     metadata.emplace(kVersionKey, "2");  // an engine that knows only version 1 would repeat those steps
@@ -109,6 +118,7 @@ CheckpointReader::CheckpointReader(const fs::path& path, NetId net) : WeightsRea
   for_each_optional_field(record_, [&](const char* key, auto& field, auto lowest, auto highest) {
     if (metadata.contains(key)) load(key, field, lowest, highest);
   });
+  if (metadata.contains("loss_scale")) for_each_loss_scale_field(record_.loss_scale, load);
   if (metadata[kVersionKey] == "2") for_each_part_field(record_.part, load);
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/io/weights.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/step/recipe.hpp"
 
 namespace engine {
@@ -28,6 +29,7 @@ struct RunRecord {
   double test_accuracy = 0;  // after the latest epoch, in percent
   double best_accuracy = 0;  // over this run, and the runs that it resumed
   PartEpoch part;            // of the next epoch
+  LossScale loss_scale;      // only training in fp16 moves it
 
   bool operator==(const RunRecord&) const = default;
 };

@@ -1,10 +1,23 @@
 #include "core/train/session.hpp"
 
+#include "core/float16.hpp"
 #include "core/io/weights.hpp"
 #include "core/ops/loss.hpp"
 #include "core/random.hpp"
 
 namespace engine {
+namespace {
+
+std::vector<float> download_as_floats(Device& device, const void* source, const TensorType& type) {
+  const Index count = device.backend().layout->elements(type);
+  if (!is_16_bit(type.dtype)) return device.download<float>(source, count);
+  std::vector<float> values(count);
+  std::ranges::transform(device.download<std::uint16_t>(source, count), values.begin(),
+                         type.dtype == DType::kFloat16 ? decode_fp16 : decode_bf16);
+  return values;
+}
+
+}  // namespace
 
 Session::Session(Device& device, const RunPlan& plan, const DataSet& data, Launching launching)
     : device_(device),
@@ -12,6 +25,7 @@ Session::Session(Device& device, const RunPlan& plan, const DataSet& data, Launc
       state_(device.allocate(plan.state.bytes)),
       arena_(device.allocate(plan.arena_bytes)) {
   device.zero(state_.get(), plan.state.bytes);
+  if (scales_loss()) set_loss_scale({});
   for (const Split split : {Split::kTrain, Split::kTest}) {
     if (plan.spec.images(split) > 0) feeds_[split] = make_feed(device, plan.spec, data, split);
   }
@@ -88,6 +102,12 @@ void Session::set_velocities(const StateDict& velocities) {
   }
 }
 
+LossScale Session::loss_scale() const { return device_.download<LossScale>(address_of(binding::kLossScale), 1)[0]; }
+
+void Session::set_loss_scale(const LossScale& scale) {
+  device_.copy_in(address_of(binding::kLossScale), &scale, sizeof(scale));
+}
+
 void Session::begin_pass(const Progress& start) {
   position_ = start;
   device_.copy_in(address_of(binding::kProgress), &start, sizeof(start));
@@ -111,7 +131,7 @@ std::vector<float> Session::test_step_logits(Index batch) {
   std::vector<float> stored;
   feeds_.at(Split::kTest)->supply(position_, batch, [&] {
     device_.run({launches.begin(), loss});
-    stored = device_.download<float>(loss->call.inputs.at(0), layout.elements(type));
+    stored = download_as_floats(device_, loss->call.inputs.at(0), type);
     device_.run({loss, launches.end()});
   });
   position_.step += 1;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/io/state_dict.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/train/feed.hpp"
 
 namespace engine {
@@ -31,6 +32,11 @@ class Session {
   StateDict velocities() const;
   void set_weights(const StateDict& weights);
   void set_velocities(const StateDict& velocities);
+
+  // Only a plan that trains in fp16 has a loss scale. Reading it waits for the steps that are queued.
+  bool scales_loss() const { return plan_.state.scales_loss(); }
+  LossScale loss_scale() const;
+  void set_loss_scale(const LossScale& scale);
 
   // Sets the device's Progress, and clears the class scores.
   void begin_pass(const Progress& start);

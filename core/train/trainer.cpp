@@ -35,6 +35,7 @@ PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
                        .learning_rate = recipe.rate_at(record_.steps),
                        .peak_rate = recipe.learning_rate,
                        .schedule = recipe.schedule});
+  if (session_.scales_loss()) session_.set_loss_scale(record_.loss_scale);
 
   Pacer& pacer = pacers_[split];
   Index images_left = session_.spec().images(split) - done.images;
@@ -56,6 +57,7 @@ PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
     if (split == Split::kTrain) {
       record_.steps = progress.step;
       last_loss_ = progress.last_loss;
+      if (session_.scales_loss()) record_.loss_scale = session_.loss_scale();
     }
     if (!std::isfinite(progress.loss_sum)) split == Split::kTrain ? diverge("the training loss") : fail_test();
 

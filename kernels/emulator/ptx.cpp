@@ -114,6 +114,8 @@ void load_rows(WarpInstruction deal, std::uint32_t* matrices, const void* row, C
 
 bool cuda::is_sm80_or_later() { return BlockRunner::active()->target().compute_capability >= 80; }
 
+void cuda::require_sm80() { require_sm(80, "this kernel"); }
+
 std::uint16_t cuda::to_fp16(float value) { return encode_fp16(value); }
 
 float cuda::from_fp16(std::uint16_t bits) { return decode_fp16(bits); }

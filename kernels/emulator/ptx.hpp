@@ -11,6 +11,7 @@ void finish_copies(int pending_groups);
 namespace cuda {
 
 bool is_sm80_or_later();
+void require_sm80();
 
 std::uint16_t to_fp16(float value);
 float from_fp16(std::uint16_t bits);

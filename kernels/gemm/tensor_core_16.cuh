@@ -93,6 +93,7 @@ __global__ void __launch_bounds__(kTileThreads, Tile::kResident)
   using Work = BlockWork<Tile, A, B, Epilogue, FragmentStager>;
   using Exchanges = PatchExchange[kTileThreads / kWarpLanes];
   static_assert(sizeof(Exchanges) <= ring_slices(false) * sizeof(typename Work::Slices));
+  if constexpr (A::Element::kPrecision == Precision::kBf16) require_sm80();
   auto* ring = &shared_memory<typename Work::Slices>();
   const int ahead = ring_slices(is_sm80_or_later()) - 1;
   Work work{product};

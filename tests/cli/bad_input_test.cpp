@@ -20,8 +20,8 @@ TEST_CASE_FIXTURE(BadRuns, "a bad flag exits 2, and is named with its value") {
         "--kernels mine",   "--precision fp64", "--net resnet81", "--data nowhere",  "--frobnicate"}) {
     check_train_fails(flag, 2, flag);
   }
-  check_train_fails("--precision fp16", 2, "no 16-bit kernels");
-  check_train_fails("--precision bf16", 2, "no 16-bit kernels");
+  check_train_fails("--precision fp16", 2, "--precision fp16 needs the tensor cores of sm_75");
+  check_train_fails("--precision bf16", 2, "--precision bf16 needs the tensor cores of sm_80");
   check_train_fails("--precision tf32", 2, "--precision tf32 needs");
   check_train_fails("--target t4", 2, "Add --device emu");
   check_train_fails("--epochs 1 --steps 1", 2, "--epochs and --steps");

@@ -11,9 +11,11 @@
 #include "core/ops/flatten.hpp"
 #include "core/ops/load_batch.hpp"
 #include "core/ops/loss.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/ops/plain_max_pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/sgd.hpp"
+#include "tools/verify/storage.hpp"
 
 namespace engine::test {
 namespace {
@@ -37,6 +39,7 @@ class CaseMaker {
     add_batch_norms({8, 17, 9, 9}, 64);
     add_nan_cases();
     for (const Index batch : {1, 7, 128, 300, 1031}) add_step_ops(batch);
+    add_loss_scaling();
     return std::move(cases_);
   }
 
@@ -279,6 +282,28 @@ class CaseMaker {
         {dice_.integers(slots * kImageBytes, 0, 255), dice_.integers(slots, 0, 9), progress});
   }
 
+  void add_loss_scaling() {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const LossScale scales[] = {{},
+                                {.scale = 8, .clean_steps = 5, .skipped_steps = 2, .overflows = 3},
+                                {.scale = 0.5F, .clean_steps = LossScale::kStepsToDouble - 1},
+                                {.scale = LossScale::kSmallest, .overflows = 1},
+                                {.scale = LossScale::kLargest, .clean_steps = LossScale::kStepsToDouble - 1}};
+    const TensorType flat = plain(300, DType::kFloat32);
+    for (const LossScale& scale : scales) {
+      add(AdjustLossScale{}, {kLossScaleType}, {as_bytes(scale)});
+      add(Sgd({}), {flat, flat, flat, kProgressType, kLossScaleType},
+          {{}, {}, {}, as_bytes(Progress{.learning_rate = 0.25F}), as_bytes(scale)});
+    }
+    for (const double last : {1.0, kInfinity, -kInfinity, kNan}) {
+      Array gradients = dice_.reals(flat.shape.n);
+      gradients.back() = last;
+      add(FindOverflow{}, {flat, kLossScaleType}, {gradients, as_bytes(LossScale{})});
+      add(CrossEntropyGrad(0), {{{7, 10}}, plain(7, DType::kInt32), kLossScaleType},
+          {{}, dice_.integers(7, 0, 9), as_bytes(LossScale{})});
+    }
+  }
+
   Dice dice_{2048};
   bool exact_ = false;
   std::vector<Case> cases_;
@@ -304,6 +329,17 @@ Array Dice::reals(Index count) {
 Case make_case(std::shared_ptr<const Op> op, const Types& types, Arrays inputs) {
   const Types outputs = op->output_types(types);
   Case made{.problem = {std::move(op), types, outputs}, .inputs = inputs, .expected_inputs = std::move(inputs)};
+  made.expected_outputs = reference(made.problem, made.expected_inputs);
+  return made;
+}
+
+Case in_16_bits(const Case& test_case, DType storage) {
+  Case made{with_storage(test_case.problem, storage), test_case.inputs, test_case.judges_winners};
+  for (std::size_t index = 0; index < made.inputs.size(); ++index) {
+    if (!is_floating(made.problem.inputs[index].dtype)) continue;
+    for (double& value : made.inputs[index]) value = rounded_to(storage, value);
+  }
+  made.expected_inputs = made.inputs;
   made.expected_outputs = reference(made.problem, made.expected_inputs);
   return made;
 }

@@ -37,4 +37,8 @@ class Dice {
 // Completes a case from its op and its inputs.
 Case make_case(std::shared_ptr<const Op> op, const Types& types, Arrays inputs);
 
+// The same case with 16-bit activations. Every input is first rounded to that type, the parameters too, so that a
+// kernel's only excuse for an error is the rounding of its result.
+Case in_16_bits(const Case& test_case, DType storage);
+
 }  // namespace engine::test

@@ -7,11 +7,14 @@
 #include <cmath>
 
 #include "core/ops/conv.hpp"
+#include "tests/support/full_run.hpp"
 #include "tools/verify/device_tensor.hpp"
 #include "tools/verify/tolerance.hpp"
 
 namespace engine::test {
 namespace {
+
+constexpr int kStrideIn16Bits = 3;
 
 std::string describe(const Problem& problem) {
   const auto* conv = dynamic_cast<const ConvOp*>(problem.op.get());
@@ -24,9 +27,9 @@ std::string describe(const Problem& problem) {
 std::string compare(const char* kind, const std::vector<DeviceTensor>& actual, const Arrays& expected,
                     const Types& types, bool judges_winners, double tolerance) {
   for (std::size_t index = 0; index < actual.size(); ++index) {
-    const bool is_float = types[index].dtype == DType::kFloat32;
+    const bool is_float = is_floating(types[index].dtype);
     if (!is_float && !judges_winners) continue;
-    std::string fault = difference(actual[index].read(), expected[index], is_float ? tolerance : 0);
+    std::string fault = difference(actual[index].read(), expected[index], is_float ? tolerance : 0, types[index].dtype);
     if (is_float && fault.empty() && !actual[index].padding_is_zero()) fault = "its padding is not zero";
     if (!fault.empty()) return fmt::format("{} {}: {}", kind, index, fault);
   }
@@ -35,12 +38,13 @@ std::string compare(const char* kind, const std::vector<DeviceTensor>& actual, c
 
 }  // namespace
 
-std::string difference(const Array& actual, const Array& expected, double tolerance) {
+std::string difference(const Array& actual, const Array& expected, double tolerance, DType stored) {
   if (actual.size() != expected.size()) return fmt::format("{} elements, not {}", actual.size(), expected.size());
   double scale = 0;
-  for (const double value : expected) scale = std::fmax(scale, std::abs(value));
+  for (const double value : expected) scale = std::isinf(value) ? scale : std::fmax(scale, std::abs(value));
   for (std::size_t index = 0; index < expected.size(); ++index) {
-    const bool close = std::abs(actual[index] - expected[index]) <= tolerance * scale;
+    const double allowed = tolerance * scale + storage_error(stored, expected[index]);
+    const bool close = actual[index] == expected[index] || std::abs(actual[index] - expected[index]) <= allowed;
     if (std::isnan(expected[index]) ? !std::isnan(actual[index]) : !close) {
       return fmt::format("element {} is {}, not {}", index, actual[index], expected[index]);
     }
@@ -75,15 +79,21 @@ void check_kernels(Device& device, int stride) { check_kernels(device, *device.b
 void check_kernels(Device& device, const Registry& registry, int stride) {
   const Target& target = device.backend().target;
   for (const Implementation& implementation : registry) {
-    if (implementation.precision == Precision::kTf32 && !target.has_tf32()) continue;
+    const DType storage = implementation.storage;
+    if (!target.has(implementation.precision) || (storage == DType::kBfloat16 && !target.has(Precision::kBf16)))
+      continue;
     INFO(device.description(), ": ", std::string(implementation.op), " ", std::string(implementation.name));
+    // The two types start at different cases, and so between them cover more.
+    const int own_stride = is_16_bit(storage) && !is_full_run() ? kStrideIn16Bits * stride : stride;
+    const int first = storage == DType::kBfloat16 ? 1 % own_stride : 0;
     int accepted = 0;
     for (const Case& test_case : all_cases()) {
       if (test_case.problem.op->name() != implementation.op || implementation.refusal(test_case.problem, target))
         continue;
-      if (accepted++ % stride != 0) continue;
-      INFO(describe(test_case.problem));
-      CHECK(fault_in(device, implementation, test_case) == "");
+      if (accepted++ % own_stride != first) continue;
+      const Case& typed = is_16_bit(storage) ? in_16_bits(test_case, storage) : test_case;
+      INFO(describe(typed.problem));
+      CHECK(fault_in(device, implementation, typed) == "");
     }
     CHECK_MESSAGE(accepted >= 4, "too few cases reach this implementation");
   }

@@ -9,12 +9,14 @@
 namespace engine::test {
 
 // Empty if `actual` is within `tolerance` times the largest expected magnitude. NaN matches only NaN.
-std::string difference(const Array& actual, const Array& expected, double tolerance);
+// An element that was stored in 16 bits may also be off by half of its own last place.
+std::string difference(const Array& actual, const Array& expected, double tolerance, DType stored = DType::kFloat32);
 
 // Runs one case, and says what was wrong with the result. Empty if nothing was.
 std::string fault_in(Device& device, const Implementation& implementation, const Case& test_case);
 
 // Checks each of the device's implementations on every `stride`-th case that it accepts.
+// Those for 16 bits share most of their code with others, and outside a full run they take fewer still.
 void check_kernels(Device& device, int stride = 1);
 void check_kernels(Device& device, const Registry& registry, int stride = 1);
 

@@ -74,7 +74,8 @@ Case case_for(const Problem& problem, Dice& dice) {
     inputs[3].assign(inputs[3].size(), 0.5);
     integers(5, 1, 2);
   }
-  Case made = make_case(problem.op, problem.inputs, std::move(inputs));
+  Case made = is_16_bit(storage_of(problem)) ? in_16_bits({problem, std::move(inputs)}, storage_of(problem))
+                                             : make_case(problem.op, problem.inputs, std::move(inputs));
   made.judges_winners = op_if<ConvReluPool>(problem) == nullptr;
   return made;
 }

@@ -16,7 +16,7 @@ TEST_CASE("every CUDA kernel matches float64 on an emulated H100" * doctest::tes
   check_kernels(*make_emulator(find_card("h100"), {usable_cores(), ThreadOrder::kForward}));
 }
 
-TEST_CASE("every fp32 CUDA kernel matches float64 on an emulated T4, with threads reversed" *
+TEST_CASE("every CUDA kernel that a T4 can run matches float64 on an emulated one, with threads reversed" *
           doctest::test_suite("emu")) {
   check_kernels(*make_emulator(find_card("t4"), {usable_cores(), ThreadOrder::kReverse}));
 }
@@ -34,8 +34,10 @@ TEST_CASE("the kernels match float64 on the GPU" * doctest::test_suite("gpu")) {
   }
   check_kernels(*gpu);
   check_steps(*gpu);
-  std::vector<Subject> subjects{{gpu.get(), Precision::kFp32}};
-  if (gpu->backend().target.has_tf32()) subjects.push_back({gpu.get(), Precision::kTf32});
+  std::vector<Subject> subjects;
+  for (const Precision precision : kPrecisions) {
+    if (gpu->backend().target.has(precision)) subjects.push_back({gpu.get(), precision});
+  }
   check_layers(subjects);
 }
 

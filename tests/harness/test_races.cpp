@@ -16,5 +16,15 @@ TEST_CASE("no CUDA kernel races in shared memory" * doctest::test_suite("races")
   check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kForward, &emu_checked::registry()}), kStride);
 }
 
+// Before sm_80 the 16-bit product fills its shared memory in another way.
+TEST_CASE("nor does the 16-bit product on a T4, with its larger tiles" * doctest::test_suite("races")) {
+  constexpr int kStride = 2;
+  Card card = find_card("t4");
+  card.target.processors = 2;
+  Registry products = emu_checked::registry();
+  std::erase_if(products, [](const Implementation& kernel) { return kernel.precision != Precision::kFp16; });
+  check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kForward, &products}), kStride);
+}
+
 }  // namespace
 }  // namespace engine::test

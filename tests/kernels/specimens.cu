@@ -129,6 +129,18 @@ __global__ void multiply(const float* in, float* out) {
   for (int i = 0; i < 4; ++i) out[threadIdx.x * 4 + i] = c[i];
 }
 
+// Shared memory holds 256 numbers of 16 bits, each its own index. Each lane names a row, and outputs its eight numbers.
+template <void (*Load)(uint32_t (&)[4], const void*), int Offset = 0>
+__global__ void load_numbered_matrices(const float* /*in*/, float* out) {
+  auto& numbers = shared_memory<uint16_t[256]>();
+  const int first = 8 * threadIdx.x;
+  for (int i = 0; i < 8; ++i) numbers[first + i] = first + i;
+  __syncthreads();
+  uint32_t matrices[4] = {};
+  Load(matrices, &numbers[first] + Offset);
+  for (int i = 0; i < 8; ++i) out[first + i] = matrices[i / 2] >> i % 2 * 16 & 0xffff;
+}
+
 __global__ void store(float value, float* out) { out[0] = value; }
 
 void launch_store_count(const Call& call) {
@@ -215,6 +227,13 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
       specimen<multiply<2, mma_bf16>, Grid{.threads = 32}>("mma bf16"),
       specimen<multiply<1, mma_fp16_k8>, Grid{.threads = 32}>("mma fp16 k8"),
       specimen<multiply<2, mma_tf32>, Grid{.threads = 31}>("mma short of a lane"),
+      specimen<load_numbered_matrices<load_matrices>, Grid{.threads = 32, .shared_bytes = 512}>("ldmatrix"),
+      specimen<load_numbered_matrices<load_matrices_transposed>, Grid{.threads = 32, .shared_bytes = 512}>(
+          "ldmatrix transposed"),
+      specimen<load_numbered_matrices<load_matrices, 4>, Grid{.threads = 32, .shared_bytes = 1024}>(
+          "misaligned ldmatrix"),
+      specimen<load_numbered_matrices<load_matrices, 8>, Grid{.threads = 32, .shared_bytes = 512}>(
+          "ldmatrix past shared"),
       specimen<write_global<0>, Grid{.blocks_x = 0}>("empty grid"),
       specimen<write_global<0>, Grid{.blocks_y = 65536}>("tall grid"),
       specimen<write_global<0>, Grid{.threads = 1025}>("large block"),

@@ -147,6 +147,13 @@ TEST_CASE("what the card would refuse is refused") {
   }
 }
 
+TEST_CASE("ldmatrix needs sm_75, and aligned rows within shared memory") {
+  CHECK(Specimen("ldmatrix", {.card = "t4"}).complaint() == "");
+  check_complaint("ldmatrix", {.card = "gtx1060"}, "ldmatrix needs sm_75");
+  check_complaint("misaligned ldmatrix", {}, "must be a multiple of 16");
+  check_complaint("ldmatrix past shared", {}, "out-of-bounds ldmatrix");
+}
+
 TEST_CASE("to_tf32 rounds ties away from zero, and keeps NaN") {
   const Specimen specimen("round", {});
   const std::vector<float> in = {2049, -2049, 2048.5F, 2051, std::bit_cast<float>(0xffffffffU)};

@@ -40,6 +40,8 @@ Json to_json(const std::optional<Roofs>& roofs) {
   if (!roofs) return {};
   return {{"fp32_flops_per_second", roofs->fp32_flops_per_second},
           {"tf32_flops_per_second", or_null(roofs->tf32_flops_per_second)},
+          {"fp16_flops_per_second", or_null(roofs->fp16_flops_per_second)},
+          {"bf16_flops_per_second", or_null(roofs->bf16_flops_per_second)},
           {"bytes_per_second", roofs->bytes_per_second},
           {"launch_seconds", roofs->launch_seconds},
           {"share_of_cores", or_null(roofs->share_of_cores)}};

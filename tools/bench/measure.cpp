@@ -65,7 +65,7 @@ Measurement measure(Device& device, LargeCase& test, const Implementation& kerne
 const Implementation* find_default(const Backend& backend, const Problem& problem, Precision precision) {
   for (const Implementation& own : *backend.registry) {
     if (own.op != problem.op->name() || (own.precision != precision && own.precision != Precision::kFp32)) continue;
-    if (!own.refusal(problem, backend.target)) return &own;
+    if (own.storage == storage_of(problem) && !own.refusal(problem, backend.target)) return &own;
   }
   return nullptr;
 }

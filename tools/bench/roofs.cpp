@@ -22,6 +22,8 @@ void measure_arithmetic(Device& device, Roofs& roofs) {
   for (const ArithmeticProbe& probe : prober.kernels().arithmetic) {
     if (probe.precision == "fp32") roofs.fp32_flops_per_second = prober.flops_per_second(probe).best;
     if (probe.precision == "tf32") roofs.tf32_flops_per_second = prober.flops_per_second(probe).best;
+    if (probe.precision == "fp16") roofs.fp16_flops_per_second = prober.flops_per_second(probe).best;
+    if (probe.precision == "bf16") roofs.bf16_flops_per_second = prober.flops_per_second(probe).best;
   }
   if (device.kind() != DeviceKind::kCpu) return;
   const double used = static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC;
@@ -30,6 +32,12 @@ void measure_arithmetic(Device& device, Roofs& roofs) {
 }
 
 }  // namespace
+
+std::optional<double> Roofs::flops_per_second(Precision precision) const {
+  if (precision == Precision::kFp32) return fp32_flops_per_second;
+  if (precision == Precision::kTf32) return tf32_flops_per_second;
+  return precision == Precision::kFp16 ? fp16_flops_per_second : bf16_flops_per_second;
+}
 
 std::optional<Roofs> measure_roofs(Device& device) {
   if (device.kind() == DeviceKind::kEmulator) return std::nullopt;
@@ -43,11 +51,14 @@ std::optional<Roofs> measure_roofs(Device& device) {
 }
 
 std::string to_text(const Roofs& roofs) {
-  const std::optional<double> tf32 = roofs.tf32_flops_per_second;
-  std::string text =
-      fmt::format("Limits  {:.0f} GFLOP/s in fp32{}; {:.1f} GB/s; {:.2f} us a launch\n",
-                  roofs.fp32_flops_per_second / 1e9, tf32 ? fmt::format(" and {:.0f} in tf32", *tf32 / 1e9) : "",
-                  roofs.bytes_per_second / 1e9, roofs.launch_seconds * 1e6);
+  std::string on_tensor_cores;
+  for (const Precision precision : {Precision::kTf32, Precision::kFp16, Precision::kBf16}) {
+    if (const std::optional<double> peak = roofs.flops_per_second(precision))
+      on_tensor_cores += fmt::format(", {:.0f} in {}", *peak / 1e9, to_string(precision));
+  }
+  std::string text = fmt::format("Limits  {:.0f} GFLOP/s in fp32{}; {:.1f} GB/s; {:.2f} us a launch\n",
+                                 roofs.fp32_flops_per_second / 1e9, on_tensor_cores, roofs.bytes_per_second / 1e9,
+                                 roofs.launch_seconds * 1e6);
   if (const double share = roofs.share_of_cores.value_or(1); share < kLeastQuietShare) {
     text += fmt::format(
         "Warning the threads got only {:.0f}% of their cores' time, so the times and the limits are unreliable.\n"
@@ -58,8 +69,7 @@ std::string to_text(const Roofs& roofs) {
 }
 
 Pace pace_of(Index flops, Index bytes, double seconds, Precision precision, const Roofs& roofs) {
-  const double fp32 = roofs.fp32_flops_per_second;
-  const double peak = precision == Precision::kTf32 ? roofs.tf32_flops_per_second.value_or(fp32) : fp32;
+  const double peak = roofs.flops_per_second(precision).value_or(roofs.fp32_flops_per_second);
   const monitor::Bound bound = monitor::bound_of(flops, bytes, {peak, roofs.bytes_per_second, roofs.launch_seconds});
   return {static_cast<double>(flops) / seconds, static_cast<double>(bytes) / seconds, bound.limit,
           bound.seconds / seconds};

@@ -13,6 +13,11 @@ struct Roofs {
   double bytes_per_second = 0;  // of main memory
   double launch_seconds = 0;
   std::optional<double> share_of_cores;  // on the CPU: what its threads got of their cores' time, where 1 is all
+  std::optional<double> fp16_flops_per_second;
+  std::optional<double> bf16_flops_per_second;
+
+  // Empty if the device lacks that precision.
+  std::optional<double> flops_per_second(Precision precision) const;
 };
 
 // It takes a second or two. Empty for the emulator. Throws OutOfMemory.

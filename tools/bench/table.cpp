@@ -16,7 +16,8 @@ constexpr int kRungColumn = 1;
 
 std::string name_of(const Measurement& entry) {
   const Implementation& kernel = *entry.implementation;
-  return fmt::format("{}{}{}", kernel.name, kernel.precision == Precision::kTf32 ? " (tf32)" : "",
+  return fmt::format("{}{}{}", kernel.name,
+                     kernel.precision == Precision::kFp32 ? "" : fmt::format(" ({})", to_string(kernel.precision)),
                      entry.is_default ? " (default)" : "");
 }
 

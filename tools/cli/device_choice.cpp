@@ -33,7 +33,7 @@ std::vector<Flag> DeviceChoice::flags() {
          parse_card(text);
          target = text;
        }},
-      {"--precision", "NAME", "fp32 or tf32 (default: tf32 on a card that has it)",
+      {"--precision", "NAME", "fp32, tf32, fp16 or bf16 (default: tf32 on a card that has it, else fp32)",
        [this](const std::string& text) { precision = parse_precision(text); }},
       {"--threads", "N", "Threads for cpu and emu (default: the cores that this process may use)",
        [this](const std::string& text) { threads = static_cast<int>(parse_count(text, 1, kMaxThreads)); }},

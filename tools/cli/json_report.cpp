@@ -70,6 +70,10 @@ void write_json(const std::filesystem::path& path, const Setup& setup, const Dat
   json["seconds"] = report.seconds;
   json["last_loss"] = or_null(report.last_loss);
   json["last_learning_rate"] = report.steps > 0 ? Json(shortest(recipe.rate_at(report.record.steps - 1))) : Json();
+  if (setup.plan.state.scales_loss()) {
+    json["loss_scale"] = report.record.loss_scale.scale;
+    json["skipped_steps"] = report.record.loss_scale.skipped_steps;
+  }
   json["interrupted"] = stop_signal() != 0;
   json["epochs"] = Json::array();
   for (const EpochResult& epoch : report.epochs) {

@@ -44,11 +44,15 @@ Selector make_selector(const Backend& backend, DeviceKind kind, Precision precis
   if (times && kind == DeviceKind::kEmulator) {
     throw BadInput("--kernels fastest: the emulator's times say nothing about a GPU. Use --device gpu or cpu.");
   }
-  const bool loads = kind == DeviceKind::kGpu && (times || spec.names_library());
+  const bool loads = kind == DeviceKind::kGpu && !is_16_bit(storage_of(precision)) && (times || spec.names_library());
   return {backend, precision, resolve_rungs(spec, kind != DeviceKind::kCpu), loads ? &library_registry() : nullptr};
 }
 
 Selector make_widest_selector(const Backend& backend, DeviceKind kind, Precision precision) {
+  if (is_16_bit(storage_of(precision))) {
+    say("Library cuDNN and cuBLAS are left out: this engine calls them only in fp32 and tf32");
+    return make_selector(backend, kind, precision, {});
+  }
   try {
     if (kind == DeviceKind::kGpu) return make_selector(backend, kind, precision, {std::string(kFastestKernels)});
     say("Library cuDNN and cuBLAS are left out: they run only on a real GPU");

@@ -15,6 +15,12 @@ Flag PluginChoice::flag() {
 
 std::unique_ptr<lab::Plugins> PluginChoice::load(const Device& device, const DeviceChoice& choice) const {
   if (files.empty()) return nullptr;
+  if (const Precision precision = choice.precision_on(device); is_16_bit(storage_of(precision))) {
+    throw BadInput(
+        fmt::format("--plugin: an answer reads and writes floats, and --precision {} keeps activations in 16 bits. Use "
+                    "fp32 or tf32.",
+                    to_string(precision)));
+  }
   auto plugins = std::make_unique<lab::Plugins>(device);
   for (const std::string& file : files) {
     say("Plugin  {} answers {}", printable(file), plugins->add(file, choice.counts != nullptr).name);

@@ -60,14 +60,20 @@ void Training::save_stopped(const CheckpointStore& store) const {
 
 std::string Training::closing_lines() const {
   const RunRecord& record = trainer_.record();
+  std::string lines;
+  if (session_.scales_loss()) {
+    lines = fmt::format("Loss scale {}; {} of {} steps overflowed, and changed no weight\n", record.loss_scale.scale,
+                        record.loss_scale.skipped_steps, record.steps);
+  }
   if (!counts_steps_) {
     // The course's handouts quote these two lines.
-    return fmt::format("Total time for {} completed epochs {:7.2f} s, per epoch {:6.2f} s{}\n", epochs_.size(),
+    return lines +
+           fmt::format("Total time for {} completed epochs {:7.2f} s, per epoch {:6.2f} s{}\n", epochs_.size(),
                        seconds_, seconds_per(std::ssize(epochs_)), time_label_) +
            fmt::format("Best test accuracy {:5.2f} %\n", record.best_accuracy);
   }
-  std::string lines = fmt::format("Total time for {} completed steps {:7.2f} s, per step {:7.3f} ms{}\n", steps(),
-                                  seconds_, 1000 * seconds_per(steps()), time_label_);
+  lines += fmt::format("Total time for {} completed steps {:7.2f} s, per step {:7.3f} ms{}\n", steps(), seconds_,
+                       1000 * seconds_per(steps()), time_label_);
   if (const auto loss = trainer_.last_loss()) {
     lines += fmt::format("Last loss {:.4f}, at lr {:.3g}\n", *loss, record.recipe.rate_at(record.steps - 1));
   }

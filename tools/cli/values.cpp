@@ -108,11 +108,10 @@ Index parse_bytes(std::string_view text) {
 }
 
 Precision parse_precision(std::string_view text) {
-  for (const Precision precision : {Precision::kFp32, Precision::kTf32}) {
+  for (const Precision precision : kPrecisions) {
     if (text == to_string(precision)) return precision;
   }
-  if (text == "fp16" || text == "bf16") throw BadInput("this engine has no 16-bit kernels. Use fp32 or tf32.");
-  refuse_name(text, {"fp32", "tf32"});
+  refuse_name(text, {"fp32", "tf32", "fp16", "bf16"});
 }
 
 }  // namespace engine::cli

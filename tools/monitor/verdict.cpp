@@ -16,10 +16,12 @@ constexpr double kMostOfIt = 50;  // in percent
 Ceilings time_ceilings(Device& device, const RunPlan& plan, Launching launching) {
   constexpr Index kLargestBuffer = Index{256} << 20;
   Prober prober(device, {.trials = 3, .seconds_each = 0.001});
-  const auto runs_in_tf32 = [](const Implementation* kernel) { return kernel->precision == Precision::kTf32; };
-  const bool is_tf32 = std::ranges::any_of(plan.steps.front().schedule.implementations, runs_in_tf32);
+  Precision precision = Precision::kFp32;
+  for (const Implementation* kernel : plan.steps.front().schedule.implementations) {
+    if (kernel->precision != Precision::kFp32) precision = kernel->precision;
+  }
   const ArithmeticProbe& arithmetic =
-      *std::ranges::find(prober.kernels().arithmetic, is_tf32 ? "tf32" : "fp32", &ArithmeticProbe::precision);
+      *std::ranges::find(prober.kernels().arithmetic, to_string(precision), &ArithmeticProbe::precision);
 
   // A small step works out of the cache, and a buffer of its size does too.
   Ceilings ceilings{prober.flops_per_second(arithmetic).best,

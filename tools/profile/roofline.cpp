@@ -79,9 +79,11 @@ std::string to_roofline(const Profile& profile) {
                       .series = kernels,
                       .caption = kCaption};
   if (const std::optional<bench::Roofs>& roofs = profile.roofs) {
-    chart.series.push_back(plot_roof("fp32", roofs->fp32_flops_per_second, roofs->bytes_per_second, kernels));
-    if (const std::optional<double> tf32 = roofs->tf32_flops_per_second) {
-      chart.series.push_back(plot_roof("tf32", *tf32, roofs->bytes_per_second, kernels));
+    for (const Precision precision : kPrecisions) {
+      const std::optional<double> peak = roofs->flops_per_second(precision);
+      const bool is_used = std::ranges::count(profile.rows, precision, &KernelRow::precision) > 0;
+      if (peak && (is_used || !is_16_bit(storage_of(precision))))
+        chart.series.push_back(plot_roof(to_string(precision), *peak, roofs->bytes_per_second, kernels));
     }
   }
   return fmt::format("{}<div style=\"max-width: 44em\">{}</div></html>\n",

@@ -2,15 +2,9 @@
 
 #include "core/device/device.hpp"
 #include "tools/verify/reference.hpp"
+#include "tools/verify/storage.hpp"
 
 namespace engine {
-
-// Calls body(T{}) for the T that holds such an element.
-template <class Body>
-auto with_element_type(DType dtype, Body body) {
-  if (dtype == DType::kFloat32) return body(float{});
-  return dtype == DType::kInt32 ? body(std::int32_t{}) : body(std::uint8_t{});
-}
 
 // Device memory with every bit set, which reads as NaN.
 Buffer poisoned_buffer(Device& device, Index bytes);

@@ -13,6 +13,7 @@
 #include "core/ops/channels.hpp"
 #include "core/ops/elementwise.hpp"
 #include "core/ops/flatten.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/ops/pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/progress.hpp"
@@ -53,6 +54,7 @@ struct Shrunk final : Base {
 Array draw_input(const Problem& problem, std::size_t index, std::mt19937& generator) {
   const TensorType& type = problem.inputs[index];
   if (type == kProgressType) return as_bytes(Progress{.learning_rate = 0.25F});
+  if (type == kLossScaleType) return as_bytes(LossScale{});
   Array values(type.shape.elements());
   const auto draw = [&](int lowest, int highest, double unit = 1) {
     for (double& value : values) value = unit * (lowest + static_cast<int>(generator() % (highest - lowest + 1)));
@@ -121,7 +123,7 @@ Problem LargeCase::distinct_part() const {
 template <class Visit>
 void LargeCase::for_each_stored(const TensorType& type, const Array& values, Visit visit) const {
   const Shape shape = type.shape;
-  const Shape padded = type.dtype == DType::kFloat32 ? layout_.padded(type) : shape;
+  const Shape padded = is_floating(type.dtype) ? layout_.padded(type) : shape;
   for (Index n = 0; n < padded.n; ++n) {
     const Index image = repeats(type) ? image_at_[n] : n;
     for (Index c = 0; c < padded.c; ++c) {
@@ -202,13 +204,14 @@ std::string LargeCase::difference(const TensorType& type, const Bytes& actual, c
                                   double tolerance) const {
   double largest = 0;
   for (const double value : expected) largest = std::max(largest, std::abs(value));
-  const double allowed = type.dtype == DType::kFloat32 ? tolerance * largest : 0;
+  const double allowed = is_floating(type.dtype) ? tolerance * largest : 0;
   std::string first;
   with_element_type(type.dtype, [&]<class T>(T) {
     for_each_stored(type, expected, [&](const Shape& at, Index offset, double value) {
       T element{};
       std::memcpy(&element, &actual[offset * sizeof(T)], sizeof(T));
-      if (std::abs(element - value) <= allowed || !first.empty()) return;  // a NaN is within no distance
+      // A NaN is within no distance.
+      if (std::abs(element - value) <= allowed + storage_error(type.dtype, value) || !first.empty()) return;
       first = fmt::format("at ({}, {}, {}, {}){} is {:.7g}, not {:.7g}", at.n, at.c, at.h, at.w,
                           at.n >= type.shape.n || at.c >= type.shape.c ? ", in the padding," : "",
                           static_cast<double>(element), value);

@@ -11,6 +11,7 @@
 #include "core/ops/dropout.hpp"
 #include "core/ops/load_batch.hpp"
 #include "core/ops/loss.hpp"
+#include "core/ops/loss_scale.hpp"
 #include "core/ops/pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/sgd.hpp"
@@ -156,6 +157,7 @@ Arrays conv_relu_pool(const ConvSpec& spec, const Arrays& in) {
 Arrays softmax_loss(const Problem& problem, const Arrays& in) {
   const Shape shape = problem.inputs[0].shape;
   const double smoothing = problem.as<LossOp>().smoothing;
+  const double scale = in.size() > 2 ? from_bytes<LossScale>(in[2]).scale : 1;
   Arrays out(3);
   for (Index n = 0; n < shape.n; ++n) {
     const auto logits = in[0].begin() + n * shape.c;
@@ -168,7 +170,7 @@ Arrays softmax_loss(const Problem& problem, const Arrays& in) {
       const double target = smoothing / shape.c + (c == in[1][n] ? 1 - smoothing : 0);
       const double log_probability = logits[c] - *best - std::log(sum);
       out[0].back() -= target * log_probability;
-      out[2].push_back((std::exp(log_probability) - target) / shape.n);
+      out[2].push_back((std::exp(log_probability) - target) / shape.n * scale);
     }
   }
   return out;
@@ -326,11 +328,32 @@ Arrays tally(const Problem& /*problem*/, Arrays& in) {
 Arrays sgd(const Problem& problem, Arrays& in) {
   const SgdRule rule = problem.as<Sgd>().rule;
   const double learning_rate = from_bytes<Progress>(in[3]).learning_rate;
-  const Array gradient = map(in[2], [&](std::size_t i) { return in[2][i] + rule.weight_decay * in[0][i]; });
+  const LossScale scaling = in.size() > 4 ? from_bytes<LossScale>(in[4]) : LossScale{.scale = 1};
+  if (scaling.overflows > 0) return {};
+  const Array gradient =
+      map(in[2], [&](std::size_t i) { return in[2][i] / scaling.scale + rule.weight_decay * in[0][i]; });
   in[1] = map(in[1], [&](std::size_t i) { return rule.momentum * in[1][i] + gradient[i]; });
   in[0] = map(in[0], [&](std::size_t i) {
     return in[0][i] - learning_rate * (rule.nesterov ? gradient[i] + rule.momentum * in[1][i] : in[1][i]);
   });
+  return {};
+}
+
+Arrays find_overflow(const Problem& /*problem*/, Arrays& in) {
+  auto scaling = from_bytes<LossScale>(in[1]);
+  for (const double gradient : in[0]) scaling.overflows += std::isfinite(gradient) ? 0 : 1;
+  in[1] = as_bytes(scaling);
+  return {};
+}
+
+Arrays adjust_loss_scale(const Problem& /*problem*/, Arrays& in) {
+  const auto before = from_bytes<LossScale>(in[0]);
+  const bool halves = before.overflows > 0;
+  const bool doubles = !halves && before.clean_steps + 1 >= LossScale::kStepsToDouble;
+  const float scale = before.scale * (halves ? 0.5F : 1) * (doubles ? 2.0F : 1);
+  in[0] = as_bytes(LossScale{.scale = std::clamp(scale, LossScale::kSmallest, LossScale::kLargest),
+                             .clean_steps = halves || doubles ? 0 : before.clean_steps + 1,
+                             .skipped_steps = before.skipped_steps + (halves ? 1 : 0)});
   return {};
 }
 
@@ -396,6 +419,8 @@ std::map<std::string_view, Rule> make_rules() {
   rules["load_batch"] = load_batch;
   rules["tally"] = tally;
   rules["sgd"] = sgd;
+  rules["find_overflow"] = find_overflow;
+  rules["adjust_loss_scale"] = adjust_loss_scale;
   return rules;
 }
 

@@ -1,11 +1,13 @@
 // A kernel and the emulator could share one wrong idea of which lane holds which element. CuTe has NVIDIA's own table.
 #include <doctest/doctest.h>
 
+#include "core/float16.hpp"
 #include "tests/kernels/specimens.hpp"
 #include "tests/support/skip.hpp"
 
 #ifdef ENGINE_HAS_CUTE
 #include <bit>
+#include <cute/atom/copy_traits_sm75.hpp>
 #include <cute/atom/mma_atom.hpp>
 #include <random>
 #endif
@@ -54,6 +56,20 @@ void check_layout(std::string_view name, std::uint32_t (*encode)(float)) {
     for (int i = 0; i < 4; ++i) CHECK(result[lane * 4 + i] == c[typename Traits::CLayout{}(lane, i)]);
   }
 }
+
+// Each layout takes (lane, bit) to a bit of the four matrices: of the row that the lane names, or of its registers.
+template <class Instruction>
+void check_load(std::string_view name) {
+  INFO(name);
+  using Traits = cute::Copy_Traits<Instruction>;
+  const std::vector<float> result = Specimen(name, {}).run(32 * 8);
+  for (int lane = 0; lane < 32; ++lane) {
+    for (int i = 0; i < 8; ++i) {
+      const auto source = static_cast<int>(result[lane * 8 + i]);
+      CHECK(typename Traits::SrcLayout{}(source / 8, source % 8 * 16) == typename Traits::DstLayout{}(lane, i * 16));
+    }
+  }
+}
 #endif
 
 TEST_CASE("each mma wrapper lays out its fragments as CuTe's MMA_Traits say") {
@@ -70,6 +86,29 @@ TEST_CASE("each mma wrapper lays out its fragments as CuTe's MMA_Traits say") {
   check_layout<cute::SM75_16x8x8_F32F16F16F32_TN, 8, 2>("mma fp16 k8", fp16);
 #endif
 }
+
+#ifdef ENGINE_HAS_CUTE
+TEST_CASE("each ldmatrix wrapper deals out its rows as CuTe's Copy_Traits say") {
+  check_load<cute::SM75_U32x4_LDSM_N>("ldmatrix");
+  check_load<cute::SM75_U16x8_LDSM_T>("ldmatrix transposed");
+}
+
+// The emulator and the reference share core/float16.hpp, so that needs a witness too.
+TEST_CASE("16-bit numbers are rounded and read as CUTLASS does it") {
+  int wrong = 0;
+  for (std::uint32_t top = 0; top <= 0xffff; ++top) {
+    const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    wrong += !same(decode_fp16(top), static_cast<float>(cute::half_t::bitcast(top)));
+    // The ties of both formats, and their neighbours.
+    for (const std::uint32_t low : {0x0000, 0x0001, 0x0fff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001, 0xf000}) {
+      const auto value = std::bit_cast<float>(top << 16 | low);
+      wrong += !same(decode_fp16(encode_fp16(value)), static_cast<float>(cute::half_t(value)));
+      wrong += !same(decode_bf16(encode_bf16(value)), static_cast<float>(cute::bfloat16_t(value)));
+    }
+  }
+  CHECK(wrong == 0);
+}
+#endif
 
 }  // namespace
 }  // namespace engine::test

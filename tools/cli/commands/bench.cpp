@@ -13,6 +13,7 @@
 #include "tools/cli/signals.hpp"
 #include "tools/cli/study_choice.hpp"
 #include "tools/cli/values.hpp"
+#include "tools/verify/storage.hpp"
 
 namespace engine::cli {
 namespace {
@@ -118,7 +119,8 @@ std::vector<bench::LayerProblem> list_problems(const BenchChoice& choice, const 
   std::vector<bench::LayerProblem> problems;
   for (const std::vector<Index>& sizes : choice.shapes) {
     for (const std::string& op : choice.ops)
-      problems.push_back({bench::problem_of_shape(op, sizes, choice.attributes)});
+      problems.push_back(
+          {with_storage(bench::problem_of_shape(op, sizes, choice.attributes), storage_of(selector.precision()))});
   }
   if (choice.shapes.empty()) {
     const SetupChoice& setup = choice.setup;

@@ -1,0 +1,50 @@
+#include "tools/verify/storage.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/ops/batch_norm.hpp"
+#include "core/ops/conv.hpp"
+#include "core/ops/load_batch.hpp"
+
+namespace engine {
+namespace {
+
+// A per-channel vector has an activation's role too, so only its place among the op's inputs tells them apart.
+bool is_activation(const Problem& problem, std::size_t input) {
+  const TensorType& type = problem.inputs[input];
+  if (!is_floating(type.dtype) || (type.role != Role::kActivation && type.role != Role::kImage)) return false;
+  const Op* op = problem.op.get();
+  if (dynamic_cast<const BatchNorm*>(op) != nullptr) return input == 0 || input == 5;
+  if (dynamic_cast<const BatchNormGrad*>(op) != nullptr) return input <= 1;
+  const auto* conv = dynamic_cast<const ConvOp*>(op);
+  const bool is_bias = conv != nullptr && input > 0 && problem.inputs[input - 1] == conv->spec.filter();
+  return !is_bias;
+}
+
+}  // namespace
+
+double rounded_to(DType dtype, double value) {
+  return with_element_type(dtype, [&]<class T>(T) { return static_cast<double>(static_cast<T>(value)); });
+}
+
+double storage_error(DType dtype, double value) {
+  if (!is_16_bit(dtype) || value == 0 || !std::isfinite(value)) return 0;
+  const bool is_fp16 = dtype == DType::kFloat16;
+  const int exponent = std::max(std::ilogb(value), is_fp16 ? -14 : -126);  // subnormals are evenly spaced
+  return std::ldexp(0.5, exponent - (is_fp16 ? 10 : 7));
+}
+
+Problem with_storage(Problem problem, DType storage) {
+  for (std::size_t input = 0; input < problem.inputs.size(); ++input) {
+    if (is_activation(problem, input)) problem.inputs[input].dtype = storage;
+  }
+  if (const auto* load = dynamic_cast<const LoadBatch*>(problem.op.get())) {
+    problem.op = std::make_shared<LoadBatch>(load->batch, load->sampling, storage);
+  }
+  const Types outputs = problem.op->output_types(problem.inputs);
+  for (std::size_t output = 0; output < outputs.size(); ++output) problem.outputs[output].dtype = outputs[output].dtype;
+  return problem;
+}
+
+}  // namespace engine
