@@ -39,6 +39,9 @@ struct EmulatorOptions {
   // These two act on checked kernels only.
   CountsByCode* counts = nullptr;  // every kernel's counts are added to this
   bool global_races = false;       // races in global memory are found too, on one host thread
+
+  // Runs only one block of each launch. The results are then wrong, but a real batch's kernels can be counted quickly.
+  bool one_block = false;
 };
 
 // A kernel's mistake (a stray access, a divergent barrier, a race) is thrown as a KernelFault that names it.

@@ -30,7 +30,7 @@ endfunction()
 engine_test(core engine_cpu engine_kernels engine_nets)
 set_source_files_properties(core/test_ladders.cpp PROPERTIES COMPILE_DEFINITIONS ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
 engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
-            SUITES cpu emu races layers gpu gpu_libraries)
+            SUITES cpu emu races conflicts layers gpu gpu_libraries)
 
 engine_test(kernels engine_kernels)
 add_subdirectory(kernels)

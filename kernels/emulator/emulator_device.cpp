@@ -32,6 +32,7 @@ class EmulatorDevice final : public Device {
                {card.target, &nhwc_layout(), options.registry == nullptr ? &emu::registry() : options.registry}),
         capacity_(card.usable_bytes()),
         order_(options.order),
+        one_block_(options.one_block),
         counts_(options.counts) {
     const int host_threads = options.global_races ? 1 : std::clamp(options.host_threads, 1, kMaxHostThreads);
     for (int i = 0; i < host_threads; ++i) runners_.emplace_back(backend().target, options, memory_);
@@ -127,7 +128,7 @@ class EmulatorDevice final : public Device {
   }
 
   void run_blocks(const Kernel& kernel) {
-    const Index blocks = kernel.grid.blocks_x * kernel.grid.blocks_y * kernel.grid.blocks_z;
+    const Index blocks = one_block_ ? 1 : kernel.grid.blocks_x * kernel.grid.blocks_y * kernel.grid.blocks_z;
     std::atomic<Index> next_turn = 0;
     std::exception_ptr failure;  // an exception cannot leave a parallel region
 #pragma omp parallel num_threads(runners_.size()) if (blocks > 1 && kernel.shared_variables.empty())
@@ -151,6 +152,7 @@ class EmulatorDevice final : public Device {
 
   Index capacity_;
   ThreadOrder order_;
+  bool one_block_;
   CountsByCode* counts_;
   GlobalMemory memory_;
   std::deque<BlockRunner> runners_;  // one for each host thread

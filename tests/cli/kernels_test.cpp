@@ -16,6 +16,27 @@ TEST_CASE_FIXTURE(Workplace, "--kernels refuses what the device or the net canno
   check_fails(kTrain + std::string("--kernels fastest --device emu"), 2, "the emulator's times");
 }
 
+TEST_CASE_FIXTURE(Workplace, "16 bits are refused, with the reason, by whatever lacks them") {
+  const std::string train = kTrain + std::string("--device emu --precision ");
+  check_fails(train + "bf16 --target t4", 2, "sm_80 or later, which the Tesla T4 does not have. Use --precision fp16.");
+  check_fails(train + "fp16 --target gtx1060", 2, "sm_75 or later");
+  check_fails(train + "fp16 --kernels cudnn", 2, "only in fp32 and tf32");
+  check_fails(train + "fp16 --kernels conv=3", 2, "needs --precision fp32");
+  check_fails(train + "fp16 --kernels reduction=3", 2, "needs --precision fp32");
+  check_fails(train + "fp32 --kernels conv=tensor_core_16", 2, "needs --precision fp16, on a card of sm_75");
+  check_fails(train + "fp16 --plugin mine.cu", 2, "reads and writes floats");
+}
+
+TEST_CASE_FIXTURE(Workplace, "a run in fp16 reports its loss scale, and its weights evaluate alike in fp32") {
+  const std::string out = train("--device emu --precision fp16 --epochs 1 --save end.safetensors --json run.json");
+  CHECK(out.find("Loss scale 1024; 0 of 1 steps overflowed") != std::string::npos);
+  CHECK(number("/loss_scale") == 1024);
+  CHECK(number("/peak_bytes") == number("/planned_bytes"));
+  const double loss = number("/epochs/0/test_loss");
+  run("eval --net naive --device cpu --data tiny --init end.safetensors --json run.json");
+  CHECK(number("/test_loss") == doctest::Approx(loss).epsilon(1e-3));
+}
+
 TEST_CASE_FIXTURE(Workplace, "plan takes a kernel for a fused op, and still compares with an unfused run") {
   const auto planned_bytes = [&](const std::string& flags) {
     run("plan --data builtin --target t4 --json run.json --net naive --width 64 " + flags);

@@ -43,6 +43,19 @@ TEST_CASE("the harness rejects wrong kernels" * doctest::test_suite("cpu")) {
         }) == "input 0: element 0 is 0, not -1");
 }
 
+TEST_CASE("a 16-bit result may be rounded to the nearest, and no further" * doctest::test_suite("cpu")) {
+  const auto passes = [](double actual, double expected, DType stored) {
+    return difference({actual}, {expected}, 0, stored).empty();
+  };
+  CHECK(passes(2048, 2049, DType::kFloat16));
+  CHECK_FALSE(passes(2048, 2049.5, DType::kFloat16));
+  CHECK(passes(256, 257, DType::kBfloat16));
+  CHECK_FALSE(passes(256, 257.5, DType::kBfloat16));
+  CHECK(passes(0, 0x1p-25, DType::kFloat16));
+  CHECK_FALSE(passes(0, 0x1p-24, DType::kFloat16));
+  CHECK_FALSE(passes(0, 0x1p-25, DType::kBfloat16));
+}
+
 template <class Sum>
 void dot_product(const Call& call) {
   Sum sum = 0;

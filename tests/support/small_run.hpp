@@ -11,9 +11,9 @@ class SmallRun {
  public:
   // `registry`, if given, replaces the device's own.
   SmallRun(Device& device, const Net& net, const Recipe& recipe, const Registry* registry = nullptr,
-           Input input = Input::kResident)
+           Input input = Input::kResident, Precision precision = Precision::kFp32)
       : data_(make_data(folder_)),
-        plan_(make_plan(device.backend(), net, recipe, registry, input)),
+        plan_(make_plan(device.backend(), net, recipe, registry, input, precision)),
         session_(device, plan_, *data_, Launching::kRecorded) {
     session_.set_weights(initial_weights(session_.parameters(), recipe.seed));
   }
@@ -26,13 +26,13 @@ class SmallRun {
     return open_data_set((folder.path() / "data").string());
   }
 
-  RunPlan make_plan(Backend backend, const Net& net, const Recipe& recipe, const Registry* registry,
-                    Input input) const {
+  RunPlan make_plan(Backend backend, const Net& net, const Recipe& recipe, const Registry* registry, Input input,
+                    Precision precision) const {
     RunSpec spec{.net = net, .train_images = data_->count(Split::kTrain), .test_images = data_->count(Split::kTest)};
     spec.input = input;
     recipe.apply_to(spec);
     if (registry != nullptr) backend.registry = registry;
-    return plan_run(spec, Selector(backend, Precision::kFp32));
+    return plan_run(spec, Selector(backend, precision));
   }
 
   TempFolder folder_;

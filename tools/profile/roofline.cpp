@@ -81,7 +81,7 @@ std::string to_roofline(const Profile& profile) {
   if (const std::optional<bench::Roofs>& roofs = profile.roofs) {
     for (const Precision precision : kPrecisions) {
       const std::optional<double> peak = roofs->flops_per_second(precision);
-      const bool is_used = std::ranges::count(profile.rows, precision, &KernelRow::precision) > 0;
+      const bool is_used = std::ranges::count(profile.kernels, precision, &KernelRow::precision) > 0;
       if (peak && (is_used || !is_16_bit(storage_of(precision))))
         chart.series.push_back(plot_roof(to_string(precision), *peak, roofs->bytes_per_second, kernels));
     }
