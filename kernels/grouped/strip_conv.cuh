@@ -24,15 +24,18 @@ struct BandWeights {
   // Going backward, each group's inputs and outputs change places.
   template <bool Backward>
   __device__ __forceinline__ void fill(const float* filter, int channels) {
-    const int first_channel = blockIdx.x * kBandChannels;
-    for (int index = threadIdx.x; index < kBandChannels * kPerChannel; index += kBandThreads) {
-      const int output = index / kPerChannel;
-      const int tap = index % kPerChannel / Group::kSize;
-      const int input = index % Group::kSize;
+    // Each row of threads takes one output's weights. A warp's four rows write to different banks if their outputs are
+    // neighbours or, going backward, in different groups.
+    constexpr int kGroups = kBandChannels / Group::kSize;
+    static_assert(kBandRows == kBandChannels);
+    const int output = Backward ? band_row() % kGroups * Group::kSize + band_row() / kGroups : band_row();
+    const int in_filter = blockIdx.x * kBandChannels + output;
+    for (int term = band_quad(); term < kPerChannel; term += kBandQuads) {
+      const int input = term % Group::kSize;
       const int member = Backward ? output % Group::kSize : input;
       const int channel = Backward ? output - member + input : output;
-      quads[tap][member][channel / kQuad][channel % kQuad] =
-          first_channel + output < channels ? filter[Index{first_channel} * kPerChannel + index] : 0;
+      quads[term / Group::kSize][member][channel / kQuad][channel % kQuad] =
+          in_filter < channels ? filter[Index{in_filter} * kPerChannel + term] : 0;
     }
     __syncthreads();
   }
