@@ -5,6 +5,7 @@
 // Limit: the rate of fused multiply-adds.
 #include "core/ops/conv.hpp"
 #include "cpu/kernels/groups.hpp"
+#include "cpu/kernels/partial_filters.hpp"
 #include "cpu/kernels/registry.hpp"
 
 ENGINE_SIMD_BEGIN
@@ -31,11 +32,6 @@ struct Plan {
         input_tiles(spec.groups > 1 ? 1 : ceil_div(blocks_of(spec.input.c), kTileInputBlocks)),
         output_tiles(ceil_div(blocks_of(spec.channels), connections.blocks_together(kTileOutputBlocks))),
         splits(splits_for(target, input_tiles * output_tiles, ceil_div(spec.output().pixels(), kChunkPixels))) {}
-
-  Index bias_floats() const { return blocks_of(spec.channels) * kBlock; }
-  Index filter_floats() const { return bias_floats() * spec.depth(); }
-  // The first split sums straight into the outputs. Each other one has a filter and a bias in the workspace.
-  Index partial(Index split) const { return (split - 1) * (filter_floats() + bias_floats()); }
 };
 
 // Offsets into a block of x and a block of dy.
@@ -125,8 +121,8 @@ void add_tap(const Call& call, const ConvSpec& spec, Range channels, Range outpu
 
 void sum_tile(const Call& call, const Plan& plan, Index split, Range input_blocks, Range output_blocks) {
   const ConvSpec& spec = plan.spec;
-  float* filter = split == 0 ? call.output(0) : static_cast<float*>(call.workspace) + plan.partial(split);
-  float* bias = split == 0 ? call.output(1) : filter + plan.filter_floats();
+  float* filter = PartialFilters(spec).filter(call, split);
+  float* bias = PartialFilters(spec).bias(call, split);
   const bool sums_bias = spec.bias && input_blocks.begin == 0;
   const Range members{input_blocks.begin * kBlock, std::min(input_blocks.end * kBlock, spec.group_inputs())};
   const Range channels = spec.groups == 1 ? members : plan.connections.reach(output_blocks);
@@ -162,23 +158,12 @@ void weight_grad(const Call& call) {
     sum_tile(call, plan, task / tiles, part_of(blocks_of(plan.spec.input.c), plan.input_tiles, task % plan.input_tiles),
              part_of(blocks_of(plan.spec.channels), plan.output_tiles, task % tiles / plan.input_tiles));
   });
-  if (plan.splits == 1) return;
-
-  const Index filter_floats = plan.filter_floats();
-  parallel_ranges(call, (filter_floats + (plan.spec.bias ? plan.bias_floats() : 0)) / kBlock, 512, [&](Range blocks) {
-    for (Index split = 1; split < plan.splits; ++split) {
-      const float* partial = static_cast<const float*>(call.workspace) + plan.partial(split);
-      for (Index at = blocks.begin * kBlock; at < blocks.end * kBlock; at += kBlock) {
-        Block::from(partial + at)
-            .add_to(at < filter_floats ? call.output(0) + at : call.output(1) + (at - filter_floats));
-      }
-    }
-  });
+  PartialFilters(plan.spec).add_up(call, plan.splits);
 }
 
 Index workspace_bytes(const Problem& problem, const Target& target) {
   const Plan plan(problem, target);
-  return plan.partial(plan.splits) * Index{sizeof(float)};
+  return PartialFilters(plan.spec).floats_before(plan.splits) * Index{sizeof(float)};
 }
 
 }  // namespace

@@ -6,8 +6,10 @@ const Registry& registry() {
   static const Registry all = [] {
     Registry list;
     add_load_batch(list);
-    add_conv_within_block(list);  // before the general kernels, which take every shape
-    add_conv(list);
+    add_conv_within_block(list);
+    add_winograd_conv(list);
+    add_winograd_weight_grad(list);
+    add_conv(list);  // after those, as it takes every shape
     add_conv_weight_grad(list);
     add_conv_relu_pool(list);
     add_pooled_input_grad(list);

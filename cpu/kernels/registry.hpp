@@ -10,6 +10,8 @@ const Registry& registry();
 // Each kernel file adds its own through one of these.
 void add_load_batch(Registry& registry);
 void add_conv_within_block(Registry& registry);
+void add_winograd_conv(Registry& registry);
+void add_winograd_weight_grad(Registry& registry);
 void add_conv(Registry& registry);
 void add_conv_weight_grad(Registry& registry);
 void add_conv_relu_pool(Registry& registry);

@@ -1,0 +1,42 @@
+// A weight gradient whose batch is split between tasks. The first split sums straight into the outputs. Each other one
+// has a filter and a bias at the start of the workspace, and they are added in a fixed order.
+#pragma once
+
+#include "core/ops/conv.hpp"
+#include "cpu/simd.hpp"
+
+ENGINE_SIMD_BEGIN
+
+struct PartialFilters {
+  Index bias_floats;
+  Index filter_floats;
+
+  explicit PartialFilters(const ConvSpec& spec)
+      : bias_floats(blocks_of(spec.channels) * kBlock), filter_floats(bias_floats * spec.depth()) {}
+
+  // Of the workspace.
+  Index floats_before(Index split) const { return (split - 1) * (filter_floats + bias_floats); }
+
+  float* filter(const Call& call, Index split) const {
+    return split == 0 ? call.output(0) : static_cast<float*>(call.workspace) + floats_before(split);
+  }
+  float* bias(const Call& call, Index split) const {
+    return split == 0 ? call.output(1) : filter(call, split) + filter_floats;
+  }
+
+  void add_up(const Call& call, Index splits) const {
+    if (splits == 1) return;
+    const Index floats = filter_floats + (call.output(1) != nullptr ? bias_floats : 0);
+    parallel_ranges(call, floats / kBlock, 512, [&](Range blocks) {
+      for (Index split = 1; split < splits; ++split) {
+        const float* partial = filter(call, split);
+        for (Index at = blocks.begin * kBlock; at < blocks.end * kBlock; at += kBlock) {
+          Block::from(partial + at)
+              .add_to(at < filter_floats ? call.output(0) + at : call.output(1) + (at - filter_floats));
+        }
+      }
+    });
+  }
+};
+
+ENGINE_SIMD_END

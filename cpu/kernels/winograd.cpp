@@ -1,0 +1,103 @@
+// What the three passes of Winograd's method share.
+#include "cpu/kernels/winograd.hpp"
+
+ENGINE_SIMD_BEGIN
+namespace winograd {
+namespace {
+
+constexpr int kMaxBlocks = kAccumulators >= 24 ? 4 : 1;
+constexpr int rows_for(int blocks) { return std::min(8, std::min(kAccumulators, 24) / blocks); }
+
+// Each square starts `Border` pixels above and to the left of its tile. What lies outside the image is zero.
+template <class Transform, int Border>
+void to_points(const float* values, const Shape shape, Range tiles, Range blocks, const Matrices result) {
+  constexpr int kIn = Transform::kIn;
+  const Tiling tiling(shape);
+  const Strides strides(shape);
+  for (Index block = blocks.begin; block < blocks.end; ++block) {
+    Tiling::Corner at = tiling.corner(tiles.begin);
+    for (Index tile = 0; tile < tiles.size(); ++tile, tiling.advance(at)) {
+      const Index top = at.row - Border;
+      const Index left = at.column - Border;
+      const Index first = strides.at(block, at.image, top, left);
+      bool has_row[kIn];
+      bool has_column[kIn];
+      ENGINE_UNROLL for (int i = 0; i < kIn; ++i) {
+        has_row[i] = top + i >= 0 && top + i < shape.h;
+        has_column[i] = left + i >= 0 && left + i < shape.w;
+      }
+      const auto read = [&](int i, int j, int lane) {
+        return has_row[i] && has_column[j] ? load(values + (first + i * strides.row + j * kBlock + lane)) : Floats{};
+      };
+      transform<Transform>(read, result.writer(tile, block - blocks.begin));
+    }
+  }
+}
+
+// Each value of a is broadcast and used for every block, and each register of b is used for every row.
+template <int Rows, int Blocks>
+void multiply_patch(const Product& product, const float* a, const float* b, float* c, const float* fetch, Index step) {
+  const Index a_row = product.a_row;
+  const Index a_depth = product.a_depth;
+  const Index b_depth = product.b_depth;
+  const Index c_row = product.c_row;
+  Block sums[Rows][Blocks] = {};
+  ENGINE_NO_UNROLL for (Index left = product.depth; left > 0; --left, a += a_depth, b += b_depth, fetch += step) {
+    __builtin_prefetch(fetch, 0, 2);
+    Block operands[Blocks];
+    ENGINE_UNROLL for (int j = 0; j < Blocks; ++j) operands[j] = Block::from(b + j * kBlock);
+    ENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+      ENGINE_UNROLL for (int j = 0; j < Blocks; ++j) sums[i][j].add_product(a[i * a_row], operands[j]);
+    }
+  }
+  if (product.adds) {
+    ENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+      ENGINE_UNROLL for (int j = 0; j < Blocks; ++j) sums[i][j] += Block::from(c + i * c_row + j * kBlock);
+    }
+  }
+  ENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+    ENGINE_UNROLL for (int j = 0; j < Blocks; ++j) sums[i][j].store_to(c + i * c_row + j * kBlock);
+  }
+}
+
+}  // namespace
+
+void inputs_to_points(const float* x, const Shape& shape, Range tiles, Range blocks, const Matrices& result) {
+  to_points<InputToPoints, 1>(x, shape, tiles, blocks, result);
+}
+
+void outputs_to_points(const float* dy, const Shape& shape, Range tiles, Range blocks, const Matrices& result) {
+  to_points<OutputToPoints, 0>(dy, shape, tiles, blocks, result);
+}
+
+void multiply(const Product& product) {
+  const Index strips = ceil_div(product.blocks, kMaxBlocks);
+  Index fetched = 0;
+  for (Index strip = 0; strip < strips; ++strip) {
+    const Range blocks = part_of(product.blocks, strips, strip);
+    with_constant<kMaxBlocks>(blocks.size(), [&]<int Blocks> {
+      constexpr int kRows = rows_for(Blocks);
+      for (Index row = 0; row < product.rows; row += kRows, fetched += product.depth) {
+        const bool fetches = fetched < product.upcoming_blocks;
+        with_constant<kRows>(product.rows - row, [&]<int Rows> {
+          multiply_patch<Rows, Blocks>(product, product.a + row * product.a_row, product.b + blocks.begin * kBlock,
+                                       product.c + row * product.c_row + blocks.begin * kBlock,
+                                       fetches ? product.upcoming + fetched * kBlock : product.a, fetches ? kBlock : 0);
+        });
+      }
+    });
+  }
+}
+
+Refusal refusal(const Problem& problem, const Target& /*target*/) {
+  const ConvSpec& spec = problem.as<ConvOp>().spec;
+  if (spec.window != Window{3, 1, 1} || spec.groups != 1)
+    return "it takes 3x3 filters, padded by 1, with no stride or groups";
+  const bool reads_image = std::ranges::count(problem.inputs, Role::kImage, &TensorType::role) > 0;
+  if (reads_image || std::min(spec.input.c, spec.channels) < kBlock) return "too few channels share each transform";
+  if (std::min(spec.input.h, spec.input.w) < kSide) return "the image is smaller than a tile";
+  return {};
+}
+
+}  // namespace winograd
+ENGINE_SIMD_END

@@ -1,0 +1,140 @@
+// The forward pass and the input gradient by Winograd's method. The gradient is the same convolution, of dy, with the
+// filter turned by half a turn and its inputs and outputs swapped.
+// The filter is taken to the points once. A task then takes a chunk of tiles there, multiplies, and brings it back,
+// so that the chunk's points never leave the cache.
+// Limit: the rate of fused multiply-adds.
+#include "cpu/kernels/registry.hpp"
+#include "cpu/kernels/winograd.hpp"
+
+ENGINE_SIMD_BEGIN
+namespace winograd {
+namespace {
+
+constexpr Index kStripBlocks = kAccumulators >= 24 ? 4 : 1;
+// Each chunk reads the whole filter, so smaller ones would wait for memory.
+constexpr Index kChunkTiles = 24;
+
+struct Plan {
+  Shape source;
+  Shape destination;
+  Index strips;  // of destination blocks
+  Index tiles;
+  Index chunks;
+
+  Plan(const Problem& problem, const Target& target)
+      : source(problem.inputs[0].shape),
+        destination(problem.outputs[0].shape),
+        strips(ceil_div(blocks_of(destination.c), kStripBlocks)),
+        tiles(Tiling(source).count()),
+        chunks(std::min(tiles, round_up(ceil_div(tiles, kChunkTiles), target.processors))) {}
+
+  Index chunk_tiles() const { return ceil_div(tiles, chunks); }
+  Range blocks_of_strip(Index strip) const { return part_of(blocks_of(destination.c), strips, strip); }
+
+  // The workspace holds each strip of the filter, and then each thread's sources and products.
+  Index strip_floats() const { return Matrices::floats(source.c, blocks_of_strip(strips - 1).size()); }
+  Index source_floats() const { return Matrices::floats(chunk_tiles(), blocks_of(source.c)); }
+  Index floats_before(Index thread) const {
+    return strips * strip_floats() + thread * (source_floats() + Matrices::floats(chunk_tiles(), kStripBlocks));
+  }
+  Matrices filter(const Call& call, Index strip) const {
+    return {static_cast<float*>(call.workspace) + strip * strip_floats(), source.c, blocks_of_strip(strip).size()};
+  }
+};
+
+// One block of source channels, for one strip.
+template <bool Forward>
+void filter_to_points(const Call& call, const Plan& plan, Index strip, Index source_block) {
+  constexpr int kTaps = 9;
+  const Range blocks = plan.blocks_of_strip(strip);
+  const Matrices result = plan.filter(call, strip);
+  alignas(64) float turned[kStripBlocks][kBlock][kTaps][kBlock];
+  for (Index block = blocks.begin; !Forward && block < blocks.end; ++block) {
+    const float* weights = call.input(1) + (source_block * plan.destination.c + block * kBlock) * kTaps * kBlock;
+    const int present = channels_in_block(plan.destination.c, block);
+    for (int lane = 0; lane < kBlock; ++lane) {
+      for (int tap = kTaps - 1; tap >= 0; --tap) {
+        for (int c = 0; c < kBlock; ++c) turned[block - blocks.begin][c][tap][lane] = lane < present ? *weights++ : 0;
+      }
+    }
+  }
+  for (int c = 0; c < channels_in_block(plan.source.c, source_block); ++c) {
+    const Index channel = source_block * kBlock + c;
+    for (Index block = blocks.begin; block < blocks.end; ++block) {
+      const float* taps = Forward ? call.input(1) + (block * plan.source.c + channel) * kTaps * kBlock
+                                  : turned[block - blocks.begin][c][0];
+      transform<FilterToPoints>([&](int r, int s, int lane) { return load(taps + (r * 3 + s) * kBlock + lane); },
+                                result.writer(channel, block - blocks.begin));
+    }
+  }
+}
+
+void points_to_outputs(const Matrices products, const float* bias, Range tiles, Range blocks, const Shape shape,
+                       float* y) {
+  const Tiling tiling(shape);
+  const Strides strides(shape);
+  const bool streaming = kLanes == kBlock && worth_streaming(shape);  // it suits only whole cache lines
+  for (Index block = blocks.begin; block < blocks.end; ++block) {
+    const Block shift = bias != nullptr ? Block::from(bias + block * kBlock) : Block{};
+    Tiling::Corner at = tiling.corner(tiles.begin);
+    for (Index tile = 0; tile < tiles.size(); ++tile, tiling.advance(at)) {
+      float* first = y + strides.at(block, at.image, at.row, at.column);
+      const Index rows = shape.h - at.row;
+      const Index columns = shape.w - at.column;
+      transform<PointsToOutput>(products.reader(tile, block - blocks.begin), [&](int i, int j, int lane, Floats value) {
+        if (i >= rows || j >= columns) return;
+        store(first + i * strides.row + j * kBlock + lane, value + shift.parts[lane / kLanes], streaming);
+      });
+    }
+  }
+}
+
+template <bool Forward>
+void convolve(const Call& call) {
+  const Plan plan(call.problem, *call.target);
+  const Index source_blocks = blocks_of(plan.source.c);
+  parallel_for(call, plan.strips * source_blocks,
+               [&](Index task) { filter_to_points<Forward>(call, plan, task / source_blocks, task % source_blocks); });
+
+  parallel_for(call, plan.chunks, [&](Index chunk) {
+    const Range tiles = part_of(plan.tiles, plan.chunks, chunk);
+    float* mine = static_cast<float*>(call.workspace) + plan.floats_before(this_thread());
+    const Matrices sources(mine, tiles.size(), source_blocks);
+    inputs_to_points(call.input(0), plan.source, tiles, {0, source_blocks}, sources);
+    for (Index strip = 0; strip < plan.strips; ++strip) {
+      const Range blocks = plan.blocks_of_strip(strip);
+      const Matrices filter = plan.filter(call, strip);
+      const Matrices products(mine + plan.source_floats(), tiles.size(), blocks.size());
+      for (int point = 0; point < kPoints; ++point) {
+        multiply({.a = sources.at(point),
+                  .a_row = sources.row,
+                  .a_depth = 1,
+                  .b = filter.at(point),
+                  .b_depth = filter.row,
+                  .c = products.at(point),
+                  .c_row = products.row,
+                  .rows = tiles.size(),
+                  .blocks = blocks.size(),
+                  .depth = plan.source.c,
+                  .upcoming = filter.at(point + 1),
+                  .upcoming_blocks = filter.point / kBlock});
+      }
+      points_to_outputs(products, Forward ? call.input(2) : nullptr, tiles, blocks, plan.destination, call.output(0));
+    }
+  });
+}
+
+Index workspace_bytes(const Problem& problem, const Target& target) {
+  return Plan(problem, target).floats_before(target.processors) * Index{sizeof(float)};
+}
+
+}  // namespace
+}  // namespace winograd
+
+void add_winograd_conv(Registry& registry) {
+  using namespace winograd;
+  registry.push_back({"conv", "winograd", convolve<true>, refusal, workspace_bytes});
+  registry.push_back({"conv_input_grad", "winograd", convolve<false>, refusal, workspace_bytes});
+}
+
+ENGINE_SIMD_END

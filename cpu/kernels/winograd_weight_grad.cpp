@@ -1,0 +1,138 @@
+// The weight gradient by Winograd's method. Tiles of x and of dy are taken to the points, and their products are summed
+// there over the whole batch. Only the sum is brought back.
+// A task owns a patch of the filter. When there are too few patches to occupy the threads, the tiles are split as
+// well, and the partial filters are added in a fixed order.
+// Limit: the rate of fused multiply-adds.
+#include <numeric>
+
+#include "cpu/kernels/partial_filters.hpp"
+#include "cpu/kernels/registry.hpp"
+#include "cpu/kernels/winograd.hpp"
+
+ENGINE_SIMD_BEGIN
+namespace winograd {
+namespace {
+
+constexpr int kTaps = 9;
+// Each patch transforms its own x and dy, and each chunk reads and writes all the patch's sums, so both are large.
+constexpr Index kPatchBlocks = 8;  // of inputs, and of outputs
+constexpr Index kChunkTiles = 64;
+
+struct Plan {
+  ConvSpec spec;
+  Index tiles;
+  Index input_patches;
+  Index output_patches;
+  Index splits;
+
+  Plan(const Problem& problem, const Target& target)
+      : spec(problem.as<ConvOp>().spec),
+        tiles(Tiling(spec.input).count()),
+        input_patches(ceil_div(blocks_of(spec.input.c), kPatchBlocks)),
+        output_patches(ceil_div(blocks_of(spec.channels), kPatchBlocks)),
+        splits(std::min(splits_to_share(target.processors), ceil_div(tiles, kChunkTiles))) {}
+
+  // The fewest with which every thread gets as many tasks as the others, or so many that it hardly matters.
+  Index splits_to_share(Index threads) const {
+    return patches() >= 8 * threads ? 1 : threads / std::gcd(threads, patches());
+  }
+
+  Index patches() const { return input_patches * output_patches; }
+
+  // After the partial filters, the workspace holds each thread's inputs, gradients and sums.
+  Index chunk_floats() const { return Matrices::floats(kChunkTiles, kPatchBlocks); }
+  Index floats_before(Index thread) const {
+    return PartialFilters(spec).floats_before(splits) +
+           thread * (2 * chunk_floats() + Matrices::floats(kPatchBlocks * kBlock, kPatchBlocks));
+  }
+};
+
+// The bias's gradient is the sum of dy. Of each tile, that is read back from the cache.
+void add_to_bias(const float* dy, const Shape shape, Range tiles, Range blocks, float* bias) {
+  const Tiling tiling(shape);
+  const Strides strides(shape);
+  for (Index block = blocks.begin; block < blocks.end; ++block) {
+    Block sum{};
+    Tiling::Corner at = tiling.corner(tiles.begin);
+    for (Index tile = 0; tile < tiles.size(); ++tile, tiling.advance(at)) {
+      Block of_tile{};
+      for (Index h = at.row; h < std::min(at.row + kSide, shape.h); ++h) {
+        for (Index w = at.column; w < std::min(at.column + kSide, shape.w); ++w) {
+          of_tile += Block::from(dy + strides.at(block, at.image, h, w));
+        }
+      }
+      sum += of_tile;
+    }
+    sum.add_to(bias + block * kBlock);
+  }
+}
+
+void sum_patch(const Call& call, const Plan& plan, Index split, Range input_blocks, Range output_blocks) {
+  const ConvSpec& spec = plan.spec;
+  float* filter = PartialFilters(spec).filter(call, split);
+  float* bias = PartialFilters(spec).bias(call, split);
+  const bool sums_bias = spec.bias && input_blocks.begin == 0;
+  if (sums_bias) std::fill(bias + output_blocks.begin * kBlock, bias + output_blocks.end * kBlock, 0.0F);
+
+  const Range channels{input_blocks.begin * kBlock, std::min(input_blocks.end * kBlock, spec.input.c)};
+  float* mine = static_cast<float*>(call.workspace) + plan.floats_before(this_thread());
+  const Matrices inputs(mine, kChunkTiles, input_blocks.size());
+  const Matrices gradients(mine + plan.chunk_floats(), kChunkTiles, output_blocks.size());
+  const Matrices sums(mine + 2 * plan.chunk_floats(), channels.size(), output_blocks.size());
+  const Range all = part_of(plan.tiles, plan.splits, split);
+  for (Index first = all.begin; first < all.end; first += kChunkTiles) {
+    const Range tiles{first, std::min(first + kChunkTiles, all.end)};
+    inputs_to_points(call.input(1), spec.input, tiles, input_blocks, inputs);
+    outputs_to_points(call.input(0), spec.output(), tiles, output_blocks, gradients);
+    if (sums_bias) add_to_bias(call.input(0), spec.output(), tiles, output_blocks, bias);
+    for (int point = 0; point < kPoints; ++point) {
+      multiply({.a = inputs.at(point),
+                .a_row = 1,
+                .a_depth = inputs.row,
+                .b = gradients.at(point),
+                .b_depth = gradients.row,
+                .c = sums.at(point),
+                .c_row = sums.row,
+                .rows = channels.size(),
+                .blocks = output_blocks.size(),
+                .depth = tiles.size(),
+                .adds = first > all.begin,
+                .upcoming = sums.at(point + 1),
+                .upcoming_blocks = sums.point / kBlock});
+    }
+  }
+
+  for (Index c = channels.begin; c < channels.end; ++c) {
+    for (Index block = output_blocks.begin; block < output_blocks.end; ++block) {
+      float* taps = filter + (block * spec.input.c + c) * kTaps * kBlock;
+      transform<PointsToFilter>(
+          sums.reader(c - channels.begin, block - output_blocks.begin),
+          [&](int r, int s, int lane, Floats value) { store(taps + (r * 3 + s) * kBlock + lane, value); });
+    }
+  }
+}
+
+void weight_grad(const Call& call) {
+  const Plan plan(call.problem, *call.target);
+  parallel_for(call, plan.splits * plan.patches(), [&](Index task) {
+    const Index patch = task % plan.patches();
+    sum_patch(call, plan, task / plan.patches(),
+              part_of(blocks_of(plan.spec.input.c), plan.input_patches, patch % plan.input_patches),
+              part_of(blocks_of(plan.spec.channels), plan.output_patches, patch / plan.input_patches));
+  });
+  PartialFilters(plan.spec).add_up(call, plan.splits);
+}
+
+Index workspace_bytes(const Problem& problem, const Target& target) {
+  return Plan(problem, target).floats_before(target.processors) * Index{sizeof(float)};
+}
+
+}  // namespace
+}  // namespace winograd
+
+void add_winograd_weight_grad(Registry& registry) {
+  using namespace winograd;
+  registry.push_back({"conv_weight_grad", "winograd", weight_grad, refusal, workspace_bytes});
+}
+
+ENGINE_SIMD_END
