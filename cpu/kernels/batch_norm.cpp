@@ -34,15 +34,21 @@ void two_sweeps(const Call& call, const Sum& sum, const Write& write) {
     const Index start = Strides(shape).at(block, 0);
     return Range{start + pixels.begin * kBlock, start + pixels.end * kBlock};
   };
-  for (Index first = 0; first < blocks_of(shape.c); first += at_once) {
+  const auto sum_pieces = [&](Index block, Range run) {
+    for (Index piece = run.begin; piece < run.end; ++piece) {
+      sums[block * pieces + piece] = sum(block, elements(block, part_of(shape.pixels(), pieces, piece)));
+    }
+  };
+  // Where there are blocks enough, a thread keeps one through both sweeps, and finds it in its own cache.
+  const Index threads = call.target->processors;
+  const Index whole = shape.pixels() <= kCachedPixels / 2 ? blocks_of(shape.c) / threads * threads : 0;
+  parallel_for(call, whole, [&](Index block) {
+    sum_pieces(block, {0, pieces});
+    write(block, std::span<const Sums>(sums + block * pieces, pieces), elements(block, {0, shape.pixels()}), true);
+  });
+  for (Index first = whole; first < blocks_of(shape.c); first += at_once) {
     const Index tasks = std::min(at_once, blocks_of(shape.c) - first) * runs;
-    parallel_for(call, tasks, [&](Index task) {
-      const Index block = first + task / runs;
-      const Range run = part_of(pieces, runs, task % runs);
-      for (Index piece = run.begin; piece < run.end; ++piece) {
-        sums[block * pieces + piece] = sum(block, elements(block, part_of(shape.pixels(), pieces, piece)));
-      }
-    });
+    parallel_for(call, tasks, [&](Index task) { sum_pieces(first + task / runs, part_of(pieces, runs, task % runs)); });
     parallel_for(call, tasks, [&](Index task) {
       const Index block = first + task / runs;
       write(block, std::span<const Sums>(sums + block * pieces, pieces),

@@ -8,7 +8,6 @@
 ENGINE_SIMD_BEGIN
 namespace {
 
-constexpr int kWindowPixels = 4;
 constexpr int kMaxWindows = std::max(1, (kAccumulators - kPatch) / kWindowPixels);
 constexpr int kWideBlocks = kMaxWindows >= 4 ? 4 : 1;
 
@@ -32,16 +31,10 @@ struct Pass {
 ENGINE_INLINE void pool_and_store(const Block (&window)[kWindowPixels], float* y, std::uint8_t* winners,
                                   bool streaming) {
   ENGINE_UNROLL for (int part = 0; part < Block::kParts; ++part) {
-    Floats best = window[0].parts[part];
-    Ints winner{};
-    ENGINE_UNROLL for (int tap = 1; tap < kWindowPixels; ++tap) {
-      const Floats value = window[tap].parts[part];
-      winner = value > best ? Ints{} + tap : winner;
-      best = value > best ? value : best;
-    }
-    // ReLU commutes with the maximum, so it is applied once.
-    store(y + part * kLanes, best <= 0 ? Floats{} : best, streaming);
-    store(winners + part * kLanes, best <= 0 ? Ints{} + kNoWinner : winner);
+    const Pooled pooled =
+        relu_and_pool({window[0].parts[part], window[1].parts[part], window[2].parts[part], window[3].parts[part]});
+    store(y + part * kLanes, pooled.value, streaming);
+    store(winners + part * kLanes, pooled.winner);
   }
 }
 

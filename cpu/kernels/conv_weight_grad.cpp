@@ -63,10 +63,19 @@ std::span<const PixelPair> pair_pixels(const ConvSpec& spec, const Strides x, Ra
 // The sums of a few input channels and a few output blocks, over a list of pixels.
 using TileSums = Block[kMaxChannels][kMaxBlocks];
 
+// One block of x and one of dy, a chunk further on. They are fetched while this chunk is summed.
+struct Upcoming {
+  const float* x;
+  const float* dy;
+};
+
 template <int Channels, int Blocks>
-void sum_products(const float* x, const float* dy, Index dy_block, std::span<const PixelPair> pairs, TileSums& result) {
+void sum_products(const float* x, const float* dy, Index dy_block, std::span<const PixelPair> pairs,
+                  const Upcoming upcoming, TileSums& result) {
   Block sums[Channels][Blocks] = {};
   ENGINE_NO_UNROLL for (const PixelPair pair : pairs) {
+    prefetch(upcoming.x + pair.x, 1);
+    prefetch(upcoming.dy + pair.dy, 1);
     Block gradients[Blocks];
     ENGINE_UNROLL for (int b = 0; b < Blocks; ++b) gradients[b] = Block::from(dy + b * dy_block + pair.dy);
     ENGINE_UNROLL for (int c = 0; c < Channels; ++c) {
@@ -106,11 +115,14 @@ void add_tap(const Call& call, const ConvSpec& spec, Range channels, Range outpu
     const Range blocks{output_blocks.begin + part.begin, output_blocks.begin + part.end};
     for (Index c = channels.begin; c < channels.end;) {
       const Range few{c, std::min(c + kMaxChannels, within_block(channels, c / kBlock).end)};
+      const float* inputs = call.input(1) + x.at(c / kBlock, 0) + c % kBlock;
+      const float* gradients = call.input(0) + dy.at(blocks.begin, 0);
+      const Upcoming upcoming{inputs + kChunkPixels * x.pixel * spec.window.stride * spec.window.stride,
+                              gradients + c / kMaxChannels % blocks.size() * dy.block + kChunkPixels * kBlock};
       TileSums sums;
       with_constant<kMaxBlocks>(blocks.size(), [&]<int Blocks> {
         with_constant<kMaxChannels>(few.size(), [&]<int Channels> {
-          sum_products<Channels, Blocks>(call.input(1) + x.at(c / kBlock, 0) + c % kBlock,
-                                         call.input(0) + dy.at(blocks.begin, 0), dy.block, pairs, sums);
+          sum_products<Channels, Blocks>(inputs, gradients, dy.block, pairs, upcoming, sums);
         });
       });
       add_to_filter(spec, sums, few, blocks, tap);

@@ -14,6 +14,7 @@ void add_winograd_conv(Registry& registry);
 void add_winograd_weight_grad(Registry& registry);
 void add_conv(Registry& registry);
 void add_conv_weight_grad(Registry& registry);
+void add_narrow_conv_relu_pool(Registry& registry);
 void add_conv_relu_pool(Registry& registry);
 void add_pooled_input_grad(Registry& registry);
 void add_pooled_weight_grad(Registry& registry);

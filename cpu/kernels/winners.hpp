@@ -18,6 +18,24 @@ inline Refusal patch_refusal(const Problem& problem, const Target& /*target*/) {
   return {};
 }
 
+constexpr int kWindowPixels = 4;
+
+struct Pooled {
+  Floats value;
+  Ints winner;
+};
+
+ENGINE_INLINE Pooled relu_and_pool(const Floats (&window)[kWindowPixels]) {
+  Floats best = window[0];
+  Ints winner{};
+  ENGINE_UNROLL for (int tap = 1; tap < kWindowPixels; ++tap) {
+    winner = window[tap] > best ? Ints{} + tap : winner;
+    best = window[tap] > best ? window[tap] : best;
+  }
+  // ReLU commutes with the maximum, so it is applied once.
+  return {best <= 0 ? Floats{} : best, best <= 0 ? Ints{} + kNoWinner : winner};
+}
+
 // The winners of one window, for one block of output channels, in the form that a microkernel wants.
 struct alignas(64) Winners {
   float gradient[kBlock];       // zero where ReLU let nothing through, so that every window costs the same

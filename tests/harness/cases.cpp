@@ -40,6 +40,8 @@ class CaseMaker {
     add_nan_cases();
     for (const Index batch : {1, 7, 128, 300, 1031}) add_step_ops(batch);
     add_loss_scaling();
+    add_tiled_convolutions();
+    add_narrow_first_layers();
     return std::move(cases_);
   }
 
@@ -110,6 +112,22 @@ class CaseMaker {
     add_passes({{3, 3, 32, 32}, 6, {3, 2, 1}}, Role::kImage);
     add_passes({{1, 161, 14, 14}, 16, {.kernel = 5}});
     add_passes({{67, 130, 3, 3}, 130, {}});
+  }
+
+  // For Winograd's method: ragged tiles, and more than one chunk of tiles, strip of outputs and patch of the filter.
+  void add_tiled_convolutions() {
+    constexpr Window kPadded{3, 1, 1};
+    add_passes({{1, 16, 4, 4}, 16, kPadded, false});
+    add_passes({{2, 130, 5, 6}, 17, kPadded});
+    add_passes({{1, 17, 4, 7}, 130, kPadded});
+    add_passes({{6, 16, 17, 18}, 16, kPadded});
+    add_passes({{3, 33, 8, 8}, 49, kPadded, false});
+  }
+
+  void add_narrow_first_layers() {
+    add_pooled_passes({{5, 3, 7, 6}, 11, {.kernel = 5}, false}, Role::kImage);
+    add_pooled_passes({{2, 3, 9, 40}, 7, {.kernel = 5}}, Role::kImage);
+    add_pooled_passes({{1, 3, 6, 38}, 2, {.kernel = 5}}, Role::kImage);
   }
 
   void add_pooled_convolutions() {
