@@ -42,6 +42,7 @@ class CaseMaker {
     add_loss_scaling();
     add_tiled_convolutions();
     add_narrow_first_layers();
+    add_large_pointwise_convolutions();
     return std::move(cases_);
   }
 
@@ -122,6 +123,12 @@ class CaseMaker {
     add_passes({{1, 17, 4, 7}, 130, kPadded});
     add_passes({{6, 16, 17, 18}, 16, kPadded});
     add_passes({{3, 33, 8, 8}, 49, kPadded, false});
+  }
+
+  // With pixels enough for three threads, and for each width of strip.
+  void add_large_pointwise_convolutions() {
+    for (const Index channels : {3, 24, 48, 49, 100})
+      add_passes({{5, 117 - channels, 11, 11}, channels, {}, channels % 2 == 0});
   }
 
   void add_narrow_first_layers() {
