@@ -32,6 +32,12 @@ set_source_files_properties(core/test_ladders.cpp PROPERTIES COMPILE_DEFINITIONS
 engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
             SUITES cpu emu races conflicts layers gpu gpu_libraries)
 
+# Only tools/gpu-check --bundle builds this.
+add_executable(engine_and_harness EXCLUDE_FROM_ALL bundle/main.cpp $<TARGET_OBJECTS:engine> $<TARGET_OBJECTS:test_harness>)
+target_link_libraries(engine_and_harness PRIVATE engine_tools engine_warnings doctest::doctest)
+target_link_options(engine_and_harness PRIVATE $<TARGET_PROPERTY:engine,LINK_OPTIONS> LINKER:--wrap=main)
+add_dependencies(engine_and_harness engine test_harness)
+
 engine_test(kernels engine_kernels)
 add_subdirectory(kernels)
 

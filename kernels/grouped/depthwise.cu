@@ -8,11 +8,13 @@
 namespace engine::ENGINE_KERNELS {
 namespace {
 
+template <class T>
 struct GroupOfOne {
   static constexpr int kSize = 1;
   static constexpr int kMembers = 1;
 
-  static constexpr int rows_at_once(int kernel) { return kernel; }
+  // Widening takes registers too, and with them a whole 5x5 filter would spill.
+  static constexpr int rows_at_once(int kernel) { return kernel > 3 && sizeof(T) < sizeof(float) ? 1 : kernel; }
   static constexpr int source(int channel, int /*member*/) { return channel; }
   static constexpr Quad<float> spread(Quad<float> quad, int /*member*/) { return quad; }
 };
@@ -20,7 +22,7 @@ struct GroupOfOne {
 }  // namespace
 
 void register_depthwise(Registry& registry) {
-  for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfOne, 3, 5>::add_to(registry, "depthwise"); });
+  for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfOne<T>, 3, 5>::add_to(registry, "depthwise"); });
 }
 
 }  // namespace engine::ENGINE_KERNELS

@@ -39,7 +39,8 @@ Index check_step(const Card& card, Precision precision, std::string_view net, In
     device->run({device->make_launch(*schedule.implementations[index], call, node.layer)});
     AccessCounts total;
     for (const auto& [code, each] : counts) total += each;
-    INFO(card.target.name, ", ", std::string(to_string(precision)), ": ", to_string(problem));
+    INFO(card.target.name, ", ", std::string(to_string(precision)), ": ", node.layer, " ", to_string(problem),
+         "; sectors for each request: ", total.sectors_per_request());
     CHECK(total.bank_conflicts == 0);
     requests += total.shared_requests;
   }
