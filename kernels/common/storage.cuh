@@ -37,7 +37,7 @@ using Float16 = SixteenBits<Precision::kFp16>;
 using Bfloat16 = SixteenBits<Precision::kBf16>;
 
 template <class T>
-constexpr T one_of() {
+constexpr T one_of() noexcept {
   if constexpr (std::is_same_v<T, float>) {
     return 1;
   } else {

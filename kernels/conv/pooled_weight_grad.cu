@@ -83,24 +83,26 @@ class Stager<Unpooled<T>, Groups> {
   Quad<std::uint8_t> winner_ = {};
 };
 
+namespace {
+
 // Four channels of one tap of a window: the window's gradient for each channel that the tap won, and otherwise zero.
 template <class T>
 struct TapPlace {
   Source<T> gradient;
   const std::uint8_t* winners;
-  int tap;
+  unsigned tap;
 };
 
 struct PackedTap {
   PackedQuad gradient;
   std::uint32_t winners;
-  int tap;
+  unsigned tap;
 
   constexpr std::uint64_t bits() const {
     std::uint64_t won = 0;
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      if (static_cast<int>(winners >> 8 * i & 0xff) == tap) won |= std::uint64_t{0xffff} << 16 * i;
+      if ((winners >> 8 * i & 0xff) == tap) won |= std::uint64_t{0xffff} << 16 * i;
     }
     return gradient.bits() & won;
   }
@@ -120,20 +122,18 @@ struct UnpooledRows {
 
   struct Row {
     Stripe window;
-    int tap;
+    unsigned tap;
   };
 
   RowMajor<T> gradient;
   const std::uint8_t* winners;
 
-  __device__ __forceinline__ Row row(int i) const { return {gradient.row(i >> 2), i & 3}; }
+  __device__ __forceinline__ Row row(int i) const { return {gradient.row(i >> 2), i & 3U}; }
   __device__ __forceinline__ Column column(int j) const { return gradient.column(j); }
   __device__ __forceinline__ TapPlace<T> at(Row row, Column column) const {
     return {gradient.at(row.window, column), winners + row.window.offset + column.offset, row.tap};
   }
 };
-
-namespace {
 
 template <class T>
 struct PooledWeightGrad : WeightGradOfInput<T, WindowByWindow> {
