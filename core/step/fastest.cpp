@@ -89,7 +89,7 @@ int choose_fastest(RunPlan& plan, const Selector& selector, Device& device, Winn
     for (std::size_t index = 0; index < schedule.graph.nodes.size(); ++index) {
       const Node& node = schedule.graph.nodes[index];
       const Candidates candidates = selector.candidates(schedule.graph, node);
-      if (candidates.size() == 1) continue;
+      if (candidates.size() == 1 || schedule.idle_nodes.contains(index)) continue;
       std::string& winner = winners[device.description()][describe_contest(schedule.graph, node, candidates)];
       const auto find_winner = [&] { return std::ranges::find(candidates, winner, &Implementation::name); };
       if (find_winner() == candidates.end()) {

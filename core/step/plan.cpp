@@ -93,7 +93,8 @@ Schedule plan_step(const RunSpec& spec, Split split, Index batch, const Selector
     if (spec.fuse) fuse(step.graph, Pass::kBackward, selector);
     show("fuse the backward pass", step.graph);
   }
-  Schedule schedule = make_schedule(std::move(step.graph), selector);
+  const Views views = spec.fuse ? find_views(step.graph, selector) : Views{};
+  Schedule schedule = make_schedule(std::move(step.graph), selector, views);
   show("select kernels and plan memory", schedule);
   return schedule;
 }

@@ -8,18 +8,31 @@
 
 namespace engine {
 
-Schedule make_schedule(Graph graph, const Selector& selector) {
+Index Schedule::bytes_moved(std::size_t node) const {
+  return idle_nodes.contains(node) ? 0 : graph.nodes[node].op->bytes(graph.types(graph.nodes[node].inputs));
+}
+
+Schedule make_schedule(Graph graph, const Selector& selector, const Views& views) {
   const Backend& backend = selector.backend();
   std::vector<const Implementation*> implementations;
   std::vector<ArenaBuffer> buffers(graph.values.size());
+  std::vector<Place> places(graph.values.size());
+  std::map<ValueId, ValueId> first_written;  // by the outermost value
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    for (const ValueId input : node.inputs) buffers[input].last_node = index;
     for (const ValueId output : node.outputs) {
-      if (graph.values[output].binding.empty())
-        buffers[output] = {backend.layout->bytes(graph.type(output)), index, index};
+      if (!graph.values[output].binding.empty()) continue;
+      const auto [whole, offset] = views.outermost(output);
+      const ValueId owner = first_written.try_emplace(whole, output).first->second;
+      if (owner == output) buffers[owner] = {backend.layout->bytes(graph.type(whole)), index};
+      buffers[owner].last_node = index;
+      places[output] = {owner, offset};
     }
-    const Candidates candidates = selector.candidates(graph, node);
+    for (const ValueId input : node.inputs) {
+      if (graph.values[input].binding.empty()) buffers[places[input].value].last_node = index;
+    }
+    const Candidates candidates =
+        views.idle_nodes.contains(index) ? Candidates{&view_implementation(node)} : selector.candidates(graph, node);
     implementations.push_back(candidates[0]);
     Index workspace_bytes = 0;  // enough for whichever proves fastest
     for (const Implementation* candidate : candidates) {
@@ -28,7 +41,8 @@ Schedule make_schedule(Graph graph, const Selector& selector) {
     buffers.push_back({workspace_bytes, index, index});
   }
   const Index arena_bytes = place_in_arena(buffers);
-  return {std::move(graph), std::move(implementations), std::move(buffers), arena_bytes};
+  return {std::move(graph), std::move(implementations), std::move(buffers), arena_bytes, std::move(places),
+          views.idle_nodes};
 }
 
 LaunchList make_launch_list(const Schedule& schedule, Device& device, std::byte* arena, const AddressOf& address_of) {
@@ -37,7 +51,8 @@ LaunchList make_launch_list(const Schedule& schedule, Device& device, std::byte*
     std::vector<void*> result;
     for (const ValueId id : ids) {
       const std::string& binding = graph.values[id].binding;
-      result.push_back(binding.empty() ? arena + schedule.buffers[id].offset : address_of(binding));
+      const auto [owner, offset] = schedule.places[id];
+      result.push_back(binding.empty() ? arena + schedule.buffers[owner].offset + offset : address_of(binding));
     }
     return result;
   };

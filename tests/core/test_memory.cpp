@@ -86,6 +86,21 @@ TEST_CASE("at width 2048, the largest tensor and its gradient share memory") {
   }
 }
 
+TEST_CASE("on the CPU, DenseNet's concatenations and their gradients copy nothing, and NHWC still copies") {
+  RunSpec spec{.net = find_net("DenseNet121"), .train_images = 128};
+  const auto count_copies = [&](const Selector& selector) {
+    const RunPlan plan = plan_run(spec, selector);
+    return std::ranges::count_if(plan.steps.at(0).schedule.implementations, [](const Implementation* kernel) {
+      return (kernel->op == "concat" || kernel->op == "slice") && kernel->name != "view";
+    });
+  };
+  constexpr int kDenseLayers = 58;  // each has a concatenation, whose gradient is two slices
+  CHECK(count_copies(selectors().front()) == 0);
+  CHECK(count_copies(selectors().back()) == 3 * kDenseLayers);
+  spec.fuse = false;
+  CHECK(count_copies(selectors().front()) == 3 * kDenseLayers);
+}
+
 TEST_CASE("plans past 2^31 elements do not overflow") {
   for (const Selector& selector : selectors()) {
     for (const Index width : {Index{100'000}, Index{1} << 25}) {

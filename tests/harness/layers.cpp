@@ -89,15 +89,16 @@ std::map<std::string, Layer> layers_of(const Net& net, const std::vector<Subject
                      .batch_size = kBatch};
   std::map<std::string, Layer> layers;
   for (const Subject& subject : subjects) {
-    const RunPlan plan = plan_run(spec, Selector(subject.device->backend(), subject.precision));
+    const Selector selector(subject.device->backend(), subject.precision);
+    const RunPlan plan = plan_run(spec, selector);
     for (const PlannedStep& step : plan.steps) {
       const Graph& graph = step.schedule.graph;
-      for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-        const Problem problem = graph.problem(graph.nodes[index]);
+      for (const Node& node : graph.nodes) {
+        const Problem problem = graph.problem(node);
         if (attributes(problem).empty()) continue;
         Layer& layer = layers[describe(problem)];
         layer.problem = problem;
-        layer.selected[&subject] = step.schedule.implementations[index];
+        layer.selected[&subject] = &selector.select(graph, node);  // not a view, which runs nothing
       }
     }
   }

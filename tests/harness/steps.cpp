@@ -38,6 +38,15 @@ Tensor sampler_net(const Scope& net, Tensor x, const NetOptions& options) {
   return classify(net, dropout(x, 0.25F), options);
 }
 
+// Slices and concatenations at whole blocks of channels: nested, ragged at the end, and with a part that is used twice.
+Tensor viewing_net(const Scope& net, Tensor x, const NetOptions& options) {
+  x = conv(net / "stem", avg_pool(x, {.kernel = 8}), {.channels = 21});
+  x = concat({conv(net / "first", x, {.channels = 16}), x});
+  x = concat({conv(net / "second", slice(x, 16, 37), {.channels = 32}), x});
+  const Tensor twice = sigmoid(slice(x, 32, 48));
+  return classify(net, concat({twice, twice, slice(x, 0, 5), slice(x, 48, 69)}), options);
+}
+
 std::vector<RunSpec> small_runs() {
   const auto run = [](const Net& net, Index width) {
     return RunSpec{.net = net,
@@ -47,14 +56,14 @@ std::vector<RunSpec> small_runs() {
                    .label_smoothing = 0.1F};
   };
   return {run(find_net("naive"), 1), run(find_net("naive"), 19), run({"Branching", branching_net}, 0),
-          run({"Sampler", sampler_net}, 0)};
+          run({"Sampler", sampler_net}, 0), run({"Viewing", viewing_net}, 0)};
 }
 
 // The optimizer's flat arrays are laid out by the device, so these tests stop at the gradients.
 Schedule gradient_step(const RunSpec& spec, const Selector& selector) {
   Graph graph = plan_run(spec, selector).steps.at(0).schedule.graph;
   std::erase_if(graph.nodes, [](const Node& node) { return node.op_if<Sgd>() != nullptr; });
-  return make_schedule(graph, selector);
+  return make_schedule(graph, selector, spec.fuse ? find_views(graph, selector) : Views{});
 }
 
 Bindings starting_state(const Graph& graph) {

@@ -82,8 +82,10 @@ Bound bound_of(Index flops, Index bytes, const Ceilings& ceilings) {
 }
 
 StepModel model_step(const Schedule& step, const Ceilings& ceilings) {
-  StepModel model{.launches = std::ssize(step.graph.nodes)};
-  for (const Node& node : step.graph.nodes) {
+  StepModel model{.launches = std::ssize(step.graph.nodes) - std::ssize(step.idle_nodes)};
+  for (std::size_t index = 0; index < step.graph.nodes.size(); ++index) {
+    if (step.idle_nodes.contains(index)) continue;
+    const Node& node = step.graph.nodes[index];
     const Types inputs = step.graph.problem(node).inputs;
     const Bound bound = bound_of(node.op->flops(inputs), node.op->bytes(inputs), ceilings);
     if (bound.limit == Limit::kLaunches) model.launch_seconds += bound.seconds;

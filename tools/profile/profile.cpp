@@ -28,7 +28,7 @@ KernelRow describe_kernel(const Schedule& schedule, std::size_t index) {
           .kernel = std::string(kernel.name),
           .precision = kernel.precision,
           .flops = node.op->flops(inputs),
-          .bytes = node.op->bytes(inputs)};
+          .bytes = schedule.bytes_moved(index)};
 }
 
 // Each kernel runs once, in its turn, and so finds in the cache what it would find in training.
@@ -42,7 +42,7 @@ bench::Stopwatch make_timed_step(Device& device, const LaunchList& launches) {
 }  // namespace
 
 std::optional<bench::Pace> Profile::pace_of(const KernelRow& row) const {
-  if (!roofs || !row.seconds || *row.seconds <= 0) return std::nullopt;
+  if (!roofs || !row.seconds || *row.seconds <= 0 || row.bytes == 0) return std::nullopt;
   return bench::pace_of(row.flops, row.bytes, *row.seconds, row.precision, *roofs);
 }
 
