@@ -11,7 +11,8 @@ ENGINE_SIMD_BEGIN
 namespace {
 
 constexpr Index kPiecePixels = 1024;
-constexpr Index kCachedPixels = 65536;  // 4 MiB of one tensor
+constexpr Index kCachedPixels = 65536;   // 4 MiB of one tensor
+constexpr Index kPrefetchFloats = 1024;  // the hardware stops fetching at the end of each page
 
 // The two sums over one piece of one channel block.
 struct Sums {
@@ -92,19 +93,22 @@ void normalise(const Call& call, Index block, const float* mean, const float* in
 // A piece's mean, and its sum of squares about that mean. Summing x and x^2 themselves would cancel when the mean is
 // large, so the sums are of distances from the piece's first value.
 Sums moments(const float* x, Range elements) {
+  const Block origin = Block::from(x + elements.begin);
+  Block total{};
+  Block squares{};
+  for (Index at = elements.begin; at < elements.end; at += kBlock) {
+    prefetch(x + at + kPrefetchFloats, 1);
+    ENGINE_UNROLL for (int part = 0; part < Block::kParts; ++part) {
+      const Floats distance = load(x + at + part * kLanes) - origin.parts[part];
+      total.parts[part] += distance;
+      squares.parts[part] += distance * distance;
+    }
+  }
   Sums sums;
   const auto count = static_cast<float>(elements.size()) / kBlock;
-  for (int lane = 0; lane < kBlock; lane += kLanes) {
-    const Floats origin = load(x + elements.begin + lane);
-    Floats total{};
-    Floats squares{};
-    for (Index at = elements.begin + lane; at < elements.end; at += kBlock) {
-      const Floats distance = load(x + at) - origin;
-      total += distance;
-      squares += distance * distance;
-    }
-    store(sums.first + lane, origin + total / count);
-    store(sums.second + lane, squares - total * total / count);
+  for (int part = 0; part < Block::kParts; ++part) {
+    store(sums.first + part * kLanes, origin.parts[part] + total.parts[part] / count);
+    store(sums.second + part * kLanes, squares.parts[part] - total.parts[part] * total.parts[part] / count);
   }
   return sums;
 }
