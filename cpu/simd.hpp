@@ -58,15 +58,19 @@ ENGINE_SIMD_BEGIN
 // kLanes floats fill a register. kAccumulators Blocks fit in the registers, with a few left over for operands.
 #if defined(ENGINE_SIMD_AVX512)
 constexpr int kLanes = 16;
+constexpr int kRegisters = 32;
 constexpr int kAccumulators = 28;
 #elif defined(ENGINE_SIMD_AVX2)
 constexpr int kLanes = 8;
+constexpr int kRegisters = 16;
 constexpr int kAccumulators = 6;
 #elif defined(ENGINE_SIMD_NEON)
 constexpr int kLanes = 4;
+constexpr int kRegisters = 32;
 constexpr int kAccumulators = 6;
 #else
 constexpr int kLanes = 4;
+constexpr int kRegisters = 16;
 constexpr int kAccumulators = 3;
 #endif
 

@@ -1,7 +1,7 @@
 // Depthwise convolution, and groups of 8 channels. Either way, a block of outputs reads only its own block of inputs,
 // so a task works through planes (one block of one image) with that block's filter in the first-level cache.
 // Each plane is first copied into a border of zeros, so that the microkernels check no bounds. For the gradients,
-// the copy also spreads dy out by the stride, which turns them into convolutions of stride 1.
+// the copy also spreads dy out by the stride, which turns them into convolutions of stride 1, whose zeros are skipped.
 // Limit: memory bandwidth when depthwise; the rate of multiply-adds for groups of 8.
 #include "core/ops/conv.hpp"
 #include "cpu/kernels/registry.hpp"
@@ -55,12 +55,16 @@ class Bordered {
 };
 
 // `Pixels` neighbouring outputs. Each input is spread once, and used for every tap of the filter's row that it meets.
-template <int Group, int Kernel, int Stride, int Pixels>
-ENGINE_INLINE void convolve_pixels(const float* corner, Index row, const float* filter, float* output, bool streaming) {
+// The plane holds values in every `Spacing`th row and column, of which `first_row` is one.
+template <int Group, int Kernel, int Stride, int Spacing, int Pixels>
+ENGINE_INLINE void convolve_pixels(const float* corner, Index row, int first_row, const float* filters, float* output,
+                                   bool streaming) {
   Block sums[Pixels] = {};
   ENGINE_NO_UNROLL for (int member = 0; member < Group; ++member) {
-    ENGINE_NO_UNROLL for (int r = 0; r < Kernel; ++r, filter += Kernel * kBlock) {
+    ENGINE_NO_UNROLL for (int r = first_row; r < Kernel; r += Spacing) {
+      const float* filter = filters + (member * Kernel + r) * Kernel * kBlock;
       ENGINE_UNROLL for (int column = 0; column < (Pixels - 1) * Stride + Kernel; ++column) {
+        if (Pixels > 1 && (column + Kernel / 2) % Spacing != 0) continue;  // one pixel alone may start on any column
         const Block x = spread<Group>(corner + r * row + column * kBlock, member);
         ENGINE_UNROLL for (int s = 0; s < Kernel; ++s) {
           const int offset = column - s;
@@ -74,7 +78,7 @@ ENGINE_INLINE void convolve_pixels(const float* corner, Index row, const float* 
 }
 
 // `upcoming` is the plane to be copied next, of which a share is fetched with each row.
-template <int Group, int Kernel, int Stride>
+template <int Group, int Kernel, int Stride, int Spacing>
 void convolve_plane(const Bordered plane, const float* filter, float* output, const Shape shape, const float* upcoming,
                     Index upcoming_pixels) {
   constexpr int kPixels = kAccumulators >= 24 ? 8 : 4;
@@ -85,8 +89,9 @@ void convolve_plane(const Bordered plane, const float* filter, float* output, co
     Index w = 0;
     const auto advance = [&]<int Pixels> {
       for (; w + Pixels <= shape.w; w += Pixels) {
-        convolve_pixels<Group, Kernel, Stride, Pixels>(plane.data + Stride * (h * plane.row + w * kBlock), plane.row,
-                                                       filter, output + (h * shape.w + w) * kBlock, streaming);
+        convolve_pixels<Group, Kernel, Stride, Spacing, Pixels>(plane.data + Stride * (h * plane.row + w * kBlock),
+                                                                plane.row, (h + Kernel / 2) % Spacing, filter,
+                                                                output + (h * shape.w + w) * kBlock, streaming);
       }
     };
     advance.template operator()<kPixels>();
@@ -119,8 +124,8 @@ void convolve(const Call& call) {
     alignas(64) float reversed[kFilterFloats];
     if (!Forward) reverse_filter<Group, Kernel * Kernel>(filter, reversed);
     const Bordered plane(call, spec);
-    const auto kernel =
-        Forward && spec.window.stride == 2 ? convolve_plane<Group, Kernel, 2> : convolve_plane<Group, Kernel, 1>;
+    const auto kernel = spec.window.stride == 1 ? convolve_plane<Group, Kernel, 1, 1> : convolve_plane < Group, Kernel,
+               Forward ? 2 : 1, Forward ? 1 : 2 > ;
     const Range images = part_of(source.n, splits, task % splits);
     for (Index image = images.begin; image < images.end; ++image) {
       const float* input = call.input(0) + Strides(source).at(block, image);
@@ -132,7 +137,8 @@ void convolve(const Call& call) {
 }
 
 // Adds one plane to the gradient of one member's taps. Each input is spread once, and meets a patch of dy.
-template <int Group, int Kernel>
+// It takes x in cells of side `Spacing`: in each, just one pixel pairs a tap with a value of dy, and not with a zero.
+template <int Group, int Kernel, int Spacing>
 void correlate_plane(const Bordered dy, const float* x, const Shape shape, float* filter, const float* upcoming_dy,
                      Index dy_pixels) {
   constexpr int kRows = kAccumulators >= Kernel * Kernel ? Kernel : 1;
@@ -141,17 +147,21 @@ void correlate_plane(const Bordered dy, const float* x, const Shape shape, float
   for (int member = 0; member < Group; member += kMembers) {
     for (int first_row = 0; first_row < Kernel; first_row += kRows) {
       Block sums[kMembers][kRows * Kernel] = {};
-      for (Index h = 0; h < shape.h; ++h) {
+      for (Index h = 0; h < shape.h; h += Spacing) {
         if (member + kMembers == Group && first_row == 0) {
-          prefetch(x + (shape.h + h) * shape.w * kBlock, shape.w);
-          prefetch(upcoming_dy + h * share * kBlock, share);
+          prefetch(x + (shape.h + h) * shape.w * kBlock, Spacing * shape.w);
+          prefetch(upcoming_dy + h * share * kBlock, Spacing * share);
         }
-        ENGINE_NO_UNROLL for (Index w = 0; w < shape.w; ++w) {
+        ENGINE_NO_UNROLL for (Index w = 0; w < shape.w; w += Spacing) {
           const float* last = dy.data + (h + Kernel - 1 - first_row) * dy.row + (w + Kernel - 1) * kBlock;
           ENGINE_UNROLL for (int m = 0; m < kMembers; ++m) {
-            const Block input = spread<Group>(x + (h * shape.w + w) * kBlock, member + m);
-            ENGINE_UNROLL for (int tap = 0; tap < kRows * Kernel; ++tap) add_lane_products(
-                sums[m][tap], input, Block::from(last - tap / Kernel * dy.row - tap % Kernel * kBlock));
+            ENGINE_UNROLL for (int tap = 0; tap < kRows * Kernel; ++tap) {
+              const int down = (first_row + tap / Kernel + Kernel / 2) % Spacing;
+              const int across = (tap % Kernel + Kernel / 2) % Spacing;
+              add_lane_products(sums[m][tap],
+                                spread<Group>(x + ((h + down) * shape.w + w + across) * kBlock, member + m),
+                                Block::from(last + (down - tap / Kernel) * dy.row + (across - tap % Kernel) * kBlock));
+            }
           }
         }
       }
@@ -174,6 +184,8 @@ void weight_grad(const Call& call) {
   const Shape output = spec.output();
   const Index splits = weight_grad_splits(spec, *call.target);
   float* partials = static_cast<float*>(call.workspace) + call.target->processors * Bordered::floats(spec);
+  const bool has_whole_cells = spec.window.stride == 2 && spec.input.h % 2 == 0 && spec.input.w % 2 == 0;
+  const auto correlate = has_whole_cells ? correlate_plane<Group, Kernel, 2> : correlate_plane<Group, Kernel, 1>;
   parallel_for(call, blocks_of(spec.channels) * splits, [&](Index task) {
     float* partial = partials + task * kFilterFloats;
     std::fill_n(partial, kFilterFloats, 0.0F);
@@ -182,8 +194,8 @@ void weight_grad(const Call& call) {
     for (Index image = images.begin; image < images.end; ++image) {
       const float* dy = call.input(0) + Strides(output).at(task / splits, image);
       plane.fill(dy, output, spec.window.stride);
-      correlate_plane<Group, Kernel>(plane, call.input(1) + Strides(spec.input).at(task / splits, image), spec.input,
-                                     partial, dy + Strides(output).image, output.h * output.w);
+      correlate(plane, call.input(1) + Strides(spec.input).at(task / splits, image), spec.input, partial,
+                dy + Strides(output).image, output.h * output.w);
     }
   });
   parallel_for(call, blocks_of(spec.channels), [&](Index block) {
