@@ -59,9 +59,15 @@ ENGINE_INLINE void compute_tile(const Strip& strip, Index pixel) {
     ENGINE_UNROLL for (int p = 0; p < Pixels; ++p) sums[p][b] = bias;
   }
   const float* packed = strip.weights;
+  // A large filter is not in the cache, so each of a chunk's tiles fetches its share of the next strip.
+  constexpr Index kWeightsToFetch = Index{kBlock} * Blocks * Pixels / kChunkPixels;
+  const float* next_strip =
+      packed + (strip.channels * Blocks + pixel % kChunkPixels / Pixels * kWeightsToFetch) * kBlock;
   const float* block = strip.source + pixel * kBlock;
   ENGINE_NO_UNROLL for (Index left = strip.channels; left > 0; left -= kBlock, block += strip.source_block) {
     prefetch(block + kChunkPixels * kBlock, Pixels);
+    prefetch(next_strip, kWeightsToFetch);
+    next_strip += kBlock * Blocks * kBlock;
     const float* end = block + std::min<Index>(left, kBlock);
     ENGINE_NO_UNROLL for (const float* source = block; source < end; ++source, packed += Blocks * kBlock) {
       Block weights[Blocks];

@@ -10,6 +10,7 @@ const Registry& registry() {
     add_winograd_conv(list);
     add_winograd_weight_grad(list);
     add_pointwise(list);
+    add_pointwise_weight_grad(list);
     add_conv(list);  // after those, as it takes every shape
     add_conv_weight_grad(list);
     add_narrow_conv_relu_pool(list);

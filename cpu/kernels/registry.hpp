@@ -1,11 +1,20 @@
 // The implementations of one instruction set.
 #pragma once
 
+#include <algorithm>
+
+#include "core/ops/loss_scale.hpp"
 #include "cpu/simd.hpp"
 
 ENGINE_SIMD_BEGIN
 
 const Registry& registry();
+
+// For the ops that take a loss scale as one more input when a net trains in fp16.
+inline Refusal refuse_loss_scale(const Problem& problem, const Target& /*target*/) {
+  if (std::ranges::count(problem.inputs, kLossScaleType) > 0) return "the CPU does not scale the loss";
+  return {};
+}
 
 // Each kernel file adds its own through one of these.
 void add_load_batch(Registry& registry);
@@ -13,6 +22,7 @@ void add_conv_within_block(Registry& registry);
 void add_winograd_conv(Registry& registry);
 void add_winograd_weight_grad(Registry& registry);
 void add_pointwise(Registry& registry);
+void add_pointwise_weight_grad(Registry& registry);
 void add_conv(Registry& registry);
 void add_conv_weight_grad(Registry& registry);
 void add_narrow_conv_relu_pool(Registry& registry);

@@ -21,6 +21,6 @@ void sgd(const Call& call) {
 
 }  // namespace
 
-void add_sgd(Registry& registry) { registry.push_back({"sgd", "loops", sgd}); }
+void add_sgd(Registry& registry) { registry.push_back({"sgd", "loops", sgd, refuse_loss_scale}); }
 
 ENGINE_SIMD_END
