@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(engine VERSION 0.1.0 LANGUAGES CXX)
+project(engine VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A hand-written C++ and CUDA training engine, for teaching GPU programming")
 
-option(ENGINE_TESTS "Build the tests" ON)
+option(ENGINE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ENGINE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -10,8 +11,10 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # for libraries in a conda environment or the CUDA Toolkit
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -19,6 +22,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 include(cmake/cuda.cmake)
 include(cmake/folder_target.cmake)
+include(cmake/program.cmake)
 
 add_subdirectory(core)
 add_subdirectory(cpu)
@@ -27,6 +31,9 @@ add_subdirectory(kernels)
 add_subdirectory(data)
 add_subdirectory(tools)
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
 if(ENGINE_TESTS)
   enable_testing()
   add_subdirectory(tests)

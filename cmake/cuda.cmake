@@ -19,7 +19,11 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
 endif()
 if(NOT DEFINED ENV{CUDAARCHS})
   # Plain "90" also embeds PTX, which the driver compiles for later cards.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90 CACHE STRING "The cards to compile for")
+  set(cards 75-real 80-real 86-real 90)
+  if(CUDAToolkit_VERSION_MAJOR LESS 13)
+    list(PREPEND cards 61-real)  # the GTX 10 series, which CUDA 13 dropped
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${cards} CACHE STRING "The cards to compile for")
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)

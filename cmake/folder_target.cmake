@@ -14,6 +14,16 @@ function(engine_library name)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
 
   add_library(${name} STATIC ${ARGN})
-  target_include_directories(${name} PUBLIC ${view})
-  target_link_libraries(${name} PRIVATE engine_warnings)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${view}>)
+  target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:engine_warnings>)
+endfunction()
+
+# engine_module(NAME SOURCE...) makes libengine_NAME.so, for core/module.hpp to load. It holds no copy of the engine.
+function(engine_module name)
+  add_library(engine_${name} MODULE ${ARGN})
+  add_library(engine::${name} ALIAS engine_${name})
+  target_include_directories(engine_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(engine_${name} PRIVATE engine_warnings)
+  set_target_properties(engine_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_NAME ${name})
+  set_property(GLOBAL APPEND PROPERTY ENGINE_MODULES engine_${name})
 endfunction()

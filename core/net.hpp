@@ -1,5 +1,5 @@
 // All that is needed to write a net. A net is a forward function: calling it computes nothing, and traces a graph.
-// This is the engine's one public header. Every other header is internal, and may change.
+// This and tools/program.hpp are the public headers. Every other header is internal, and may change.
 #pragma once
 
 #include <cstddef>

@@ -8,6 +8,8 @@ list(FILTER kernel_sources EXCLUDE REGEX "/kernels/runtime/[^/]+$")
 file(GLOB host_sources CONFIGURE_DEPENDS *.cpp lab/*.cpp)
 engine_library(engine_kernels ${host_sources})
 target_link_libraries(engine_kernels PUBLIC engine_core)
+# cuDNN's module and a student's both call back into the program.
+target_link_options(engine_kernels INTERFACE LINKER:--export-dynamic)
 
 add_subdirectory(emulator)
 add_subdirectory(runtime)

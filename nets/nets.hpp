@@ -10,6 +10,9 @@ namespace engine {
 
 std::span<const Net> all_nets();
 
+// For a program's own nets, before any is looked up. Throws std::invalid_argument if the net's name is taken or unfit.
+void add_net(const Net& net);
+
 // By name or short name, in any letter case. Throws BadInput.
 const Net& find_net(std::string_view name);
 

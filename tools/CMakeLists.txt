@@ -11,13 +11,28 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
 # Everything but main(), so that tests can link it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(main|verify/[^/]+)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(main|mpi_team|verify/[^/]+)\\.cpp$")
 engine_library(engine_tools ${sources})
 target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets engine_cpu engine_kernels engine_kernels_checked engine_verify
-                                          nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+                                          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+                      PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+target_compile_definitions(engine_tools PUBLIC $<BUILD_INTERFACE:ENGINE_VERSION="${PROJECT_VERSION}">)
+target_compile_features(engine_tools INTERFACE cxx_std_20)
+set_target_properties(engine_tools PROPERTIES EXPORT_NAME engine)
+add_library(engine::engine ALIAS engine_tools)
 
 add_executable(engine cli/main.cpp)
-target_compile_definitions(engine_tools PUBLIC ENGINE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(engine PRIVATE engine_tools engine_warnings CLI11::CLI11)
+target_link_libraries(engine PRIVATE engine_tools engine_warnings)
+
+option(ENGINE_MPI "Build what mpirun and srun need, when MPI is found" ON)
+if(ENGINE_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
+if(MPI_CXX_FOUND)
+  engine_module(mpi ranks/mpi_team.cpp)
+  target_link_libraries(engine_mpi PRIVATE MPI::MPI_CXX)
+  add_dependencies(engine_tools engine_mpi)
+endif()
 
 add_subdirectory(lab)

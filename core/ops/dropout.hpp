@@ -9,11 +9,13 @@ namespace engine {
 
 struct DropoutMask {
   float probability = 0;
-  Index salt = 0;  // tells a net's dropout layers apart
+  Index salt = 0;         // tells a net's dropout layers apart
+  Index first_place = 0;  // of this rank's share, in the whole batch
 
   // What multiplies one element: 0, or the scale that keeps the mean. `element` is (c * H + h) * W + w.
   constexpr float factor(const Progress& progress, Index place_in_batch, Index element) const {
-    const Random image = Random(progress.seed, Stream::kDropout)[progress.epoch][progress.images_done + place_in_batch];
+    const Index place_in_epoch = progress.images_done + first_place + place_in_batch;
+    const Random image = Random(progress.seed, Stream::kDropout)[progress.epoch][place_in_epoch];
     return image[salt][element].uniform() < probability ? 0 : 1 / (1 - probability);
   }
 };

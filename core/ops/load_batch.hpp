@@ -45,11 +45,12 @@ struct Sampling {
   bool shuffle = false;
   bool augment = false;
   bool streamed = false;  // the host has done the shuffling and cropping, and the stored images are the slots
+  Index first_place = 0;  // of this rank's share, in the whole batch
 
   constexpr Crop crop(const Progress& progress, Index place_in_batch, Index stored_images) const {
     constexpr int kPadding = 4;
     if (streamed) return {.image = progress.step % kStreamSlots * (stored_images / kStreamSlots) + place_in_batch};
-    Crop crop{.image = progress.images_done + place_in_batch};
+    Crop crop{.image = progress.images_done + first_place + place_in_batch};
     if (shuffle)
       crop.image = permuted(Random(progress.seed, Stream::kShuffle)[progress.epoch], crop.image, stored_images);
     if (augment) {

@@ -23,6 +23,8 @@ struct CrossEntropy : LossOp {
 
 // (logits, labels[, loss scale]) -> dlogits, times that scale
 struct CrossEntropyGrad : LossOp {
+  float weight = 1;  // of these images' mean, in the whole batch's
+
   using LossOp::LossOp;
   std::string_view name() const override { return "cross_entropy_grad"; }
   Types output_types(const Types& inputs) const override { return {inputs.at(0)}; }

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/graph/op.hpp"
 #include "core/ops/rate_schedule.hpp"
+#include "core/ops/share.hpp"
 
 namespace engine {
 
@@ -43,7 +45,11 @@ struct ClassScore {
 constexpr TensorType class_scores_type(Index classes) { return plain(2 * classes, DType::kInt32); }
 
 // (losses, predictions, labels, progress, class scores): counts the batch into the last two. It ends every step.
+// A rank counts the losses and hits of its own share, and moves on by the whole batch.
 struct Tally : Op {
+  std::optional<Share> share;
+
+  Share share_of(Index images) const { return share.value_or(Share{0, images, images}); }
   std::string_view name() const override { return "tally"; }
   Types output_types(const Types& /*inputs*/) const override { return {}; }
   bool always_runs() const override { return true; }

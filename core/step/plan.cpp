@@ -6,6 +6,7 @@
 
 #include "core/graph/autograd.hpp"
 #include "core/graph/trace.hpp"
+#include "core/ops/dropout.hpp"
 #include "core/ops/loss.hpp"
 #include "core/ops/loss_scale.hpp"
 #include "core/step/fuse.hpp"
@@ -77,11 +78,30 @@ void append_training(ForwardPass& step, const RunSpec& spec, const Selector& sel
   graph.nodes.push_back(tally);
 }
 
+template <class ConcreteOp, class Change>
+void change_ops(Graph& graph, const Change& change) {
+  for (Node& node : graph.nodes) {
+    if (!node.op_if<ConcreteOp>()) continue;
+    const auto changed = std::make_shared<ConcreteOp>(*node.op_if<ConcreteOp>());
+    change(*changed);
+    node.op = changed;
+  }
+}
+
+// These four are the only ops that must know that their images are part of a larger batch.
+void set_share(Graph& graph, const Share& share) {
+  change_ops<LoadBatch>(graph, [&](LoadBatch& op) { op.sampling.first_place = share.first; });
+  change_ops<Dropout>(graph, [&](Dropout& op) { op.mask.first_place = share.first; });
+  change_ops<CrossEntropyGrad>(graph, [&](CrossEntropyGrad& op) { op.weight = share.weight(); });
+  change_ops<Tally>(graph, [&](Tally& op) { op.share = share; });
+}
+
 Schedule plan_step(const RunSpec& spec, Split split, Index batch, const Selector& selector, const StageViewer& viewer) {
   const auto show = [&](std::string_view stage, const auto& result) {
     if (viewer) viewer(stage, to_string(result));
   };
-  ForwardPass step = trace_forward(spec, split, batch, storage_of(selector.precision()));
+  const Share share = spec.share_of(batch);
+  ForwardPass step = trace_forward(spec, split, share.images_run(), storage_of(selector.precision()));
   show("trace", step.graph);
   drop_winners(step.graph, selector);
   // Fusing first means that the backward pass is built for the fused ops, and keeps only what they keep.
@@ -93,6 +113,7 @@ Schedule plan_step(const RunSpec& spec, Split split, Index batch, const Selector
     if (spec.fuse) fuse(step.graph, Pass::kBackward, selector);
     show("fuse the backward pass", step.graph);
   }
+  set_share(step.graph, share);
   const Views views = spec.fuse ? find_views(step.graph, selector) : Views{};
   Schedule schedule = make_schedule(std::move(step.graph), selector, views);
   show("select kernels and plan memory", schedule);

@@ -46,7 +46,10 @@ struct RunSpec {
   bool dropout = true;
   bool fuse = true;
   Input input = Input::kResident;
+  int rank = 0;  // of the processes that share each batch
+  int ranks = 1;
 
+  Share share_of(Index batch) const { return Share::of(batch, rank, ranks); }
   Index images(Split split) const { return split == Split::kTrain ? train_images : test_images; }
   // The size of every batch but a short last one.
   Index full_batch(Split split) const;
@@ -64,7 +67,7 @@ struct RunSpec {
 
 struct PlannedStep {
   Split split = Split::kTrain;
-  Index batch = 0;
+  Index batch = 0;  // of all the ranks together
   Schedule schedule;
 };
 

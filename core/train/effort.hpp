@@ -14,6 +14,11 @@ struct Effort {
   double preparing_seconds = 0;
   double copying_seconds = 0;
   Index bytes_sent = 0;
+
+  // The part for which the step was held up by summing gradients with other ranks.
+  double communicating_seconds = 0;
+
+  double percent_communicating() const { return seconds > 0 ? 100 * communicating_seconds / seconds : 0; }
 };
 
 }  // namespace engine

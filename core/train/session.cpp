@@ -1,5 +1,7 @@
 #include "core/train/session.hpp"
 
+#include <array>
+
 #include "core/float16.hpp"
 #include "core/io/weights.hpp"
 #include "core/ops/loss.hpp"
@@ -19,9 +21,10 @@ std::vector<float> download_as_floats(Device& device, const void* source, const 
 
 }  // namespace
 
-Session::Session(Device& device, const RunPlan& plan, const DataSet& data, Launching launching)
+Session::Session(Device& device, const RunPlan& plan, const DataSet& data, Launching launching, Exchange* exchange)
     : device_(device),
       plan_(plan),
+      exchange_(exchange),
       state_(device.allocate(plan.state.bytes)),
       arena_(device.allocate(plan.arena_bytes)) {
   device.zero(state_.get(), plan.state.bytes);
@@ -33,6 +36,10 @@ Session::Session(Device& device, const RunPlan& plan, const DataSet& data, Launc
     Step& step = steps_[{planned.split, planned.batch}];
     step.launches = make_launch_list(planned.schedule, device, arena_.get(),
                                      [this](const std::string& binding) { return address_of(binding); });
+    if (exchange != nullptr && planned.split == Split::kTrain) {
+      step.launches = with_exchange(std::move(step.launches), make_buckets(planned.schedule, plan.state),
+                                    address_of(binding::kGradients), *exchange, device);
+    }
     if (launching == Launching::kRecorded) {
       step.run = device.record(step.launches);
     } else {
@@ -102,6 +109,14 @@ void Session::set_velocities(const StateDict& velocities) {
   }
 }
 
+void Session::spread_from(Index offset) {
+  if (exchange_ == nullptr) return;
+  std::byte* start = state_.get() + offset;
+  std::vector<std::byte> bytes = device_.download<std::byte>(start, address_of(binding::kProgress) - start);
+  exchange_->team().broadcast(bytes);
+  if (!bytes.empty()) device_.upload<std::byte>(start, bytes);
+}
+
 LossScale Session::loss_scale() const { return device_.download<LossScale>(address_of(binding::kLossScale), 1)[0]; }
 
 void Session::set_loss_scale(const LossScale& scale) {
@@ -110,12 +125,19 @@ void Session::set_loss_scale(const LossScale& scale) {
 
 void Session::begin_pass(const Progress& start) {
   position_ = start;
-  device_.copy_in(address_of(binding::kProgress), &start, sizeof(start));
+  if (spec().rank > 0) {  // or what a resumed pass has already counted would be counted by every rank
+    position_.correct = 0;
+    position_.loss_sum = 0;
+  }
+  device_.copy_in(address_of(binding::kProgress), &position_, sizeof(position_));
   device_.zero(address_of(binding::kClassScores), spec().net_options.classes * Index{sizeof(ClassScore)});
 }
 
 void Session::step(Split split, Index batch) {
-  feeds_.at(split)->supply(position_, batch, steps_.at({split, batch}).run);
+  const Share share = spec().share_of(batch);
+  Progress own = position_;
+  own.images_done += share.first;
+  feeds_.at(split)->supply(own, share.images_run(), steps_.at({split, batch}).run);
   position_.step += 1;
   position_.images_done += batch;
   if (split == Split::kTrain) ++steps_trained_;
@@ -144,7 +166,16 @@ InputCost Session::input_cost() const {
   return feed != feeds_.end() ? feed->second->cost() : InputCost{};
 }
 
-Progress Session::progress() const { return device_.download<Progress>(address_of(binding::kProgress), 1)[0]; }
+Progress Session::progress() const {
+  Progress progress = device_.download<Progress>(address_of(binding::kProgress), 1)[0];
+  if (exchange_ == nullptr) return progress;
+  std::array<double, 3> totals{progress.loss_sum, progress.last_loss, static_cast<double>(progress.correct)};
+  exchange_->team().sum(totals);
+  progress.loss_sum = totals[0];
+  progress.last_loss = static_cast<float>(totals[1]);
+  progress.correct = static_cast<Index>(totals[2]);
+  return progress;
+}
 
 std::vector<ClassScore> Session::class_scores() const {
   return device_.download<ClassScore>(address_of(binding::kClassScores), spec().net_options.classes);

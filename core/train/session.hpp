@@ -9,6 +9,7 @@
 
 #include "core/io/state_dict.hpp"
 #include "core/ops/loss_scale.hpp"
+#include "core/train/exchange.hpp"
 #include "core/train/feed.hpp"
 
 namespace engine {
@@ -19,11 +20,13 @@ class Session {
  public:
   // Allocates the state and the arena, which is all that a run ever needs, and opens the plan's splits.
   // The weights and velocities start as zero. The device, the plan and the data must outlive the session.
-  Session(Device& device, const RunPlan& plan, const DataSet& data, Launching launching);
+  // So must the exchange, which a plan for one of several ranks needs. All ranks must then make the same calls.
+  Session(Device& device, const RunPlan& plan, const DataSet& data, Launching launching, Exchange* exchange = nullptr);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
   const RunSpec& spec() const { return plan_.spec; }
+  Exchange* exchange() const { return exchange_; }
   const std::vector<Parameter>& parameters() const { return plan_.state.parameters; }
   std::vector<Parameter> trained_parameters() const;
 
@@ -32,6 +35,10 @@ class Session {
   StateDict velocities() const;
   void set_weights(const StateDict& weights);
   void set_velocities(const StateDict& velocities);
+
+  // These give every rank what rank 0 has: all that a checkpoint holds, or only batch norm's running statistics.
+  void spread_state() { spread_from(0); }
+  void spread_statistics() { spread_from(plan_.state.offsets.at(binding::kGradients) + plan_.state.trained_bytes); }
 
   // Only a plan that trains in fp16 has a loss scale. Reading it waits for the steps that are queued.
   bool scales_loss() const { return plan_.state.scales_loss(); }
@@ -50,7 +57,7 @@ class Session {
   // Of all the training steps so far. It is zero for resident input.
   InputCost input_cost() const;
 
-  // These wait for the steps that are queued.
+  // These wait for the steps that are queued. The totals are over all the ranks, and the class scores are this one's.
   Progress progress() const;
   std::vector<ClassScore> class_scores() const;
 
@@ -67,11 +74,13 @@ class Session {
   };
 
   std::byte* address_of(const std::string& binding) const;
+  void spread_from(Index offset);
   HostTensor read(const std::string& binding, const Parameter& parameter) const;
   void write(const std::string& binding, const Parameter& parameter, const HostTensor& tensor);
 
   Device& device_;
   const RunPlan& plan_;
+  Exchange* exchange_;
   Buffer state_;
   Buffer arena_;
   std::map<Split, std::unique_ptr<Feed>> feeds_;

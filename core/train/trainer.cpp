@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -17,6 +18,18 @@ Score score_of(const PartEpoch& done) {
 }
 
 }  // namespace
+
+bool Trainer::should_stop() const { return session_.exchange() != nullptr ? team_stops_ : monitor_.should_stop(); }
+
+// A rank that took one step more than the others would wait for ever. So at each look they agree on whether to stop,
+// and on the time from which each works out when to look next.
+double Trainer::agree(double seconds) {
+  if (session_.exchange() == nullptr) return seconds;
+  std::array<double, 2> votes{seconds / session_.spec().ranks, monitor_.should_stop() ? 1.0 : 0.0};
+  session_.exchange()->team().sum(votes);
+  team_stops_ = votes[1] > 0;
+  return votes[0];
+}
 
 Index Trainer::steps_left(Split split, const PartEpoch& done) const {
   return ceil_div(session_.spec().images(split) - done.images, session_.spec().full_batch(split));
@@ -39,7 +52,7 @@ PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
 
   Pacer& pacer = pacers_[split];
   Index images_left = session_.spec().images(split) - done.images;
-  const auto has_more = [&] { return images_left > 0 && !status.finished() && !monitor_.should_stop(); };
+  const auto has_more = [&] { return images_left > 0 && !status.finished() && !should_stop(); };
   while (has_more()) {
     const Clock::time_point start = Clock::now();
     Index queued = 0;
@@ -52,12 +65,13 @@ PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
     } while (++queued < pacer.steps() && has_more());
 
     const Progress progress = session_.progress();
-    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    const double seconds = agree(std::chrono::duration<double>(Clock::now() - start).count());
     pacer.observe(queued, seconds);
     if (split == Split::kTrain) {
       record_.steps = progress.step;
       last_loss_ = progress.last_loss;
       if (session_.scales_loss()) record_.loss_scale = session_.loss_scale();
+      if (Exchange* exchange = session_.exchange()) effort_.communicating_seconds += exchange->take_seconds(queued);
     }
     if (!std::isfinite(progress.loss_sum)) split == Split::kTrain ? diverge("the training loss") : fail_test();
 
@@ -72,7 +86,7 @@ PartEpoch Trainer::run_pass(Index epoch, PartEpoch done, Status& status) {
 Status Trainer::train(Index steps) {
   Status status{.split = Split::kTrain, .total_steps = steps};
   monitor_.set_training(true);
-  for (Index epoch = record_.epochs; !status.finished() && !monitor_.should_stop(); ++epoch) {
+  for (Index epoch = record_.epochs; !status.finished() && !should_stop(); ++epoch) {
     record_.part = run_pass(epoch, epoch == record_.epochs ? record_.part : PartEpoch{}, status);
   }
   monitor_.set_training(false);
@@ -94,6 +108,7 @@ Status Trainer::run_steps(Index steps) {
 }
 
 Status Trainer::run_test() {
+  session_.spread_statistics();  // so that every rank tests the net that rank 0 saves
   Status status{.split = Split::kTest, .total_steps = steps_left(Split::kTest, {})};
   run_pass(record_.epochs, {}, status);
   return status;

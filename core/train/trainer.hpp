@@ -64,12 +64,16 @@ class Trainer {
   // The loss of the latest training batch.
   std::optional<float> last_loss() const { return last_loss_; }
 
+  // Whether the monitor, or that of any other rank, has asked to stop.
+  bool should_stop() const;
+
   // Throws Diverged unless every value is finite. A loss can miss a NaN: ReLU and max-pool may drop it.
   void require_finite(const StateDict& tensors) const;
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  double agree(double seconds);
   Index steps_left(Split split, const PartEpoch& done) const;
   PartEpoch run_pass(Index epoch, PartEpoch done, Status& status);
   Status train(Index steps);
@@ -82,6 +86,7 @@ class Trainer {
   Effort effort_;
   std::map<Split, Pacer> pacers_;
   std::optional<float> last_loss_;
+  bool team_stops_ = false;
 };
 
 }  // namespace engine

@@ -47,24 +47,24 @@ void cross_entropy(const Call& call) {
 
 void cross_entropy_grad(const Call& call) {
   const Shape shape = call.problem.inputs[0].shape;
-  const float smoothing = call.problem.as<LossOp>().smoothing;
+  const auto& op = call.problem.as<CrossEntropyGrad>();
   parallel_ranges(call, shape.n, 64, [&](Range images) {
     for (Index n = images.begin; n < images.end; ++n) {
       const Softmax softmax(call, n);
       const Index label = call.input<std::int32_t>(1)[n];
       for (Index c = 0; c < round_up(shape.c, kBlock); ++c) {
-        const float error = c < shape.c ? softmax.probability(c) - target(smoothing, shape.c, c == label) : 0;
-        call.output(0)[softmax.offset(c)] = error / static_cast<float>(shape.n);
+        const float error = c < shape.c ? softmax.probability(c) - target(op.smoothing, shape.c, c == label) : 0;
+        call.output(0)[softmax.offset(c)] = error / static_cast<float>(shape.n) * op.weight;
       }
     }
   });
 }
 
 void tally(const Call& call) {
-  const Index images = call.problem.inputs[0].shape.n;
+  const Share share = call.problem.as<Tally>().share_of(call.problem.inputs[0].shape.n);
   double loss_sum = 0;
   Index correct = 0;
-  for (Index n = 0; n < images; ++n) {
+  for (Index n = 0; n < share.count; ++n) {
     const std::int32_t label = call.input<std::int32_t>(2)[n];
     const int hit = call.input<std::int32_t>(1)[n] == label ? 1 : 0;
     ClassScore& score = call.updated<ClassScore>(4)[label];
@@ -73,14 +73,14 @@ void tally(const Call& call) {
     correct += hit;
     loss_sum += call.input(0)[n];
   }
-  call.updated<Progress>(3)->count_batch(images, correct, loss_sum);
+  call.updated<Progress>(3)->count_batch(share.batch, correct, loss_sum);
 }
 
 }  // namespace
 
 void add_loss(Registry& registry) {
   registry.push_back({"cross_entropy", "loops", cross_entropy});
-  registry.push_back({"cross_entropy_grad", "loops", cross_entropy_grad});
+  registry.push_back({"cross_entropy_grad", "loops", cross_entropy_grad, refuse_loss_scale});
   registry.push_back({"tally", "loops", tally});
 }
 

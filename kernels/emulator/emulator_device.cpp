@@ -64,9 +64,19 @@ class EmulatorDevice final : public Device {
     std::memcpy(destination, source, bytes);
   }
 
-  void run(const LaunchList& launches) override { execute(capture(launches)); }
+  // A launcher that cannot be recorded may look at the results so far, so those before it run first.
+  void run(const LaunchList& launches) override {
+    auto next = launches.begin();
+    for (auto last = next; last != launches.end(); ++last) {
+      if (!last->implementation->can_be_recorded) execute(capture({std::exchange(next, last), last}));
+    }
+    execute(capture({next, launches.end()}));
+  }
 
   std::function<void()> record(const LaunchList& launches) override {
+    if (!std::ranges::all_of(launches, &Implementation::can_be_recorded, &Launch::implementation)) {
+      return [this, launches] { run(launches); };
+    }
     return [this, kernels = capture(launches)] {
       synchronize();
       execute(kernels);
@@ -86,7 +96,7 @@ class EmulatorDevice final : public Device {
     return memory_.open(address, bytes);
   }
 
-  Stream capture(const LaunchList& launches) {
+  Stream capture(std::span<const Launch> launches) {
     synchronize();
     for (const Launch& launch : launches) {
       const std::size_t first = stream_.size();

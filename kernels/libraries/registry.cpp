@@ -1,7 +1,7 @@
 // The module's one entry point, which kernels/runtime/load_libraries.cpp looks up by name.
 #include "kernels/libraries/context.hpp"
 
-extern "C" const engine::Registry* engine_library_registry() {
+extern "C" const engine::Registry* engine_module() {
   using namespace engine::libraries;
   static const engine::Registry all = [] {
     engine::Registry list;

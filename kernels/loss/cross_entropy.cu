@@ -68,13 +68,13 @@ __global__ void cross_entropy(const T* logits, const std::int32_t* labels, float
 
 template <class T>
 __global__ void cross_entropy_grad(const T* logits, const std::int32_t* labels, const LossScale* loss_scale,
-                                   T* gradients, Index images, int classes, float smoothing) {
+                                   T* gradients, Index images, int classes, float smoothing, float weight) {
   const Index image = thread_in_grid() / kWarpLanes;
   const int lane = threadIdx.x % kWarpLanes;
   if (image >= images) return;
   const Index row = image * padded_channels(classes);
   const Softmax softmax = warp_softmax(logits + row, classes, lane);
-  const float scale = loss_scale == nullptr ? 1 : loss_scale->scale;
+  const float scale = loss_scale == nullptr ? weight : weight * loss_scale->scale;
   for (int label = lane; label < padded_channels(classes); label += kWarpLanes) {
     const float probability = expf(static_cast<float>(logits[row + label]) - softmax.largest) / softmax.total;
     const float error = probability - target(label == labels[image], classes, smoothing);
@@ -95,7 +95,7 @@ void launch_cross_entropy_grad(const Call& call) {
   const Shape& logits = call.problem.inputs[0].shape;
   launch(call, cross_entropy_grad<T>, one_thread_each(logits.n * kWarpLanes), call.input<T>(0),
          call.input<std::int32_t>(1), call.input<LossScale>(2), call.output<T>(0), logits.n, checked_count(logits.c),
-         call.problem.as<LossOp>().smoothing);
+         call.problem.as<LossOp>().smoothing, call.problem.as<CrossEntropyGrad>().weight);
 }
 
 }  // namespace

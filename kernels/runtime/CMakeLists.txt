@@ -1,12 +1,11 @@
 target_sources(engine_kernels PRIVATE diagnosis.cpp load_libraries.cpp)
-target_link_libraries(engine_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 if(NOT ENGINE_HAS_CUDA)
   target_sources(engine_kernels PRIVATE without_cuda.cpp)
   return()
 endif()
 
-target_sources(engine_kernels PRIVATE check.cpp gpu_device.cpp inventory.cpp profiling.cpp)
+target_sources(engine_kernels PRIVATE check.cpp gpu_device.cpp inventory.cpp nccl_exchange.cpp profiling.cpp)
 target_link_libraries(engine_kernels PRIVATE engine_kernels_gpu CUDA::cudart_static)
 
 engine_library(engine_kernels_gpu ${kernel_sources} probe.cu)

@@ -18,13 +18,6 @@ namespace engine {
 namespace gpu {
 namespace {
 
-// The default stream cannot be captured into a graph, and would make the others wait.
-Owned<cudaStream_t> make_stream() {
-  cudaStream_t created = nullptr;
-  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "creating a stream");
-  return own(created, cudaStreamDestroy, "destroying a stream");
-}
-
 Owned<cudaEvent_t> record_event(cudaStream_t stream, unsigned flags) {
   Owned<cudaEvent_t> event = make_event(flags);
   check(cudaEventRecord(event.get(), stream), "recording an event");

@@ -18,6 +18,13 @@ Owned<Handle> own(Handle handle, cudaError_t (*destroy)(Handle), const char* act
   return Owned<Handle>(handle, [=](Handle owned) { check_release(destroy(owned), action); });
 }
 
+// The default stream cannot be captured into a graph, and would make the others wait.
+inline Owned<cudaStream_t> make_stream() {
+  cudaStream_t created = nullptr;
+  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "creating a stream");
+  return own(created, cudaStreamDestroy, "destroying a stream");
+}
+
 // An event may be destroyed while a stream still waits for it: the driver frees it once it has been reached.
 inline Owned<cudaEvent_t> make_event(unsigned flags) {
   cudaEvent_t created = nullptr;

@@ -4,6 +4,7 @@
 #include "kernels/inventory.hpp"
 #include "kernels/probe/probe_kernels.hpp"
 #include "kernels/runtime/diagnosis.hpp"
+#include "kernels/runtime/nccl_exchange.hpp"
 #include "kernels/runtime/profiling.hpp"
 
 namespace engine {
@@ -19,6 +20,10 @@ ProbeKernels gpu::probe_kernels(const Target& /*target*/) { throw Unavailable(li
 
 std::function<std::vector<double>()> gpu::record_with_stamps(Device& /*device*/,
                                                              std::span<const LaunchList> /*stretches*/) {
+  throw Unavailable(list_gpus().why_none);
+}
+
+std::unique_ptr<Exchange> gpu::make_nccl_exchange(Team& /*team*/, Device& /*device*/) {
   throw Unavailable(list_gpus().why_none);
 }
 

@@ -43,6 +43,7 @@ class CaseMaker {
     add_tiled_convolutions();
     add_narrow_first_layers();
     add_large_pointwise_convolutions();
+    add_strided_groups();
     return std::move(cases_);
   }
 
@@ -129,6 +130,7 @@ class CaseMaker {
   void add_large_pointwise_convolutions() {
     for (const Index channels : {3, 24, 48, 49, 100})
       add_passes({{5, 117 - channels, 11, 11}, channels, {}, channels % 2 == 0});
+    add_passes({{1, 197, 3, 5}, 201, {}, true});  // the weight gradient has several tiles each way
   }
 
   void add_narrow_first_layers() {
@@ -164,6 +166,14 @@ class CaseMaker {
       input.c = groups * inputs;
       const ConvSpec spec{input, groups * outputs, window, count >= 44 && count % 2 == 0, false, groups};
       if (affordable(spec)) add_passes(spec), ++count;
+    }
+  }
+
+  // Even sides let a gradient skip the zeros between strides, and an odd row ends in single pixels.
+  void add_strided_groups() {
+    for (const Shape input : {Shape{3, 24, 8, 12}, Shape{2, 40, 4, 2}, Shape{2, 16, 7, 15}}) {
+      add_passes({input, input.c, {3, 2, 1}, false, false, input.c / 8});
+      for (const int kernel : {3, 5}) add_passes({input, input.c, {kernel, 2, kernel / 2}, false, false, input.c});
     }
   }
 
@@ -286,9 +296,13 @@ class CaseMaker {
     for (const Array& logits : {Array{}, dice_.integers(batch * classes, 295, 300)}) {
       const float smoothing = batch % 2 == 0 ? 0 : 0.1F;
       add(CrossEntropy(smoothing), {{{batch, classes}}, labels}, {logits, any_labels()});
-      add(CrossEntropyGrad(smoothing), {{{batch, classes}}, labels}, {logits, any_labels()});
+      CrossEntropyGrad gradient(smoothing);
+      if (batch % 3 == 1) gradient.weight = 0.375F;
+      add(gradient, {{{batch, classes}}, labels}, {logits, any_labels()});
     }
-    add(Tally{}, {plain(batch, DType::kFloat32), labels, labels, kProgressType, class_scores_type(classes)},
+    Tally tally;
+    if (batch % 3 == 1) tally.share = Share{.count = batch / 2, .batch = 3 * batch};
+    add(tally, {plain(batch, DType::kFloat32), labels, labels, kProgressType, class_scores_type(classes)},
         {dice_.integers(batch, 0, 9), any_labels(), any_labels(), progress, dice_.integers(2 * classes, 0, 9)});
     const TensorType flat = plain(64 * batch, DType::kFloat32);
     add(Sgd({.momentum = 0.9F, .weight_decay = 0.05F, .nesterov = batch % 2 == 1}), {flat, flat, flat, kProgressType},

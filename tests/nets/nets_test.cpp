@@ -62,5 +62,12 @@ TEST_CASE("a step costs three forward passes, less the gradient of the images") 
   }
 }
 
+TEST_CASE("a program's own net needs a free name that suits a file") {
+  for (const Net& net : {Net{"naive", naive_net}, Net{"Mine", naive_net, "VGG19"}, Net{"../mine", naive_net},
+                         Net{"", naive_net}, Net{"Mine"}}) {
+    CHECK_THROWS_AS(add_net(net), std::invalid_argument);
+  }
+}
+
 }  // namespace
 }  // namespace engine::test

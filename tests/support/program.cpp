@@ -11,9 +11,9 @@
 
 namespace engine::test {
 
-Process::Process(const TempFolder& folder, const std::string& arguments, int columns) {
-  const std::string command = fmt::format("cd '{}' && TERM=xterm exec '{}' {} 2>'{}'", folder.path().string(),
-                                          ENGINE_PROGRAM, arguments, (scratch_.path() / "errors").string());
+Process::Process(const TempFolder& folder, const std::string& arguments, int columns, const std::string& launcher) {
+  const std::string command = fmt::format("cd '{}' && TERM=xterm exec {} '{}' {} 2>'{}'", folder.path().string(),
+                                          launcher, ENGINE_PROGRAM, arguments, (scratch_.path() / "errors").string());
   std::array<int, 2> ends{};
   const winsize size{.ws_row = 24, .ws_col = static_cast<unsigned short>(columns)};
   REQUIRE((columns > 0 ? openpty(&ends[0], &ends[1], nullptr, nullptr, &size) : pipe(ends.data())) == 0);

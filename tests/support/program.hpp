@@ -20,7 +20,8 @@ struct Outcome {
 class Process {
  public:
   // Standard output is a pipe, or a terminal if `columns` is given. The shell splits `arguments`.
-  Process(const TempFolder& folder, const std::string& arguments, int columns = 0);
+  // `launcher` comes before the program, as mpirun does.
+  Process(const TempFolder& folder, const std::string& arguments, int columns = 0, const std::string& launcher = "");
   ~Process();
 
   void wait_for_output(const std::string& text);

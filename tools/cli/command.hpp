@@ -1,4 +1,4 @@
-// A command as plain data. Only main.cpp knows the library that parses the command line.
+// A command as plain data. Only program.cpp knows the library that parses the command line.
 #pragma once
 
 #include <algorithm>

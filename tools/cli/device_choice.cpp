@@ -5,9 +5,11 @@
 #include "core/io/number.hpp"
 #include "cpu/device.hpp"
 #include "kernels/devices.hpp"
+#include "kernels/inventory.hpp"
 #include "tools/cli/card_choice.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/values.hpp"
+#include "tools/ranks/job.hpp"
 
 namespace engine::cli {
 namespace {
@@ -18,6 +20,19 @@ std::string list_cards() {
   std::string keys;
   for (const Card& card : all_cards()) keys += fmt::format("{}{}", keys.empty() ? "" : ", ", card.key);
   return keys;
+}
+
+// Each rank on a machine takes the next GPU, unless the launcher shows it only its own.
+int gpu_of_rank() {
+  const Membership member = job::membership();
+  if (member.local_ranks == 1) return 0;
+  const auto gpus = std::ssize(list_gpus().gpus);
+  if (gpus <= 1) return 0;
+  if (gpus < member.local_ranks) {
+    throw BadInput(
+        fmt::format("this machine has {} ranks and {} GPUs. Start one rank for each GPU.", member.local_ranks, gpus));
+  }
+  return member.local_rank;
 }
 
 }  // namespace
@@ -44,10 +59,11 @@ void DeviceChoice::set_device(std::string_view text) {
   constexpr std::string_view kIndexed = "gpu:";
   kind.reset();
   gpu_index = 0;
+  names_gpu = text.starts_with(kIndexed);
   for (const DeviceKind named : {DeviceKind::kCpu, DeviceKind::kGpu, DeviceKind::kEmulator}) {
     if (text == to_string(named)) kind = named;
   }
-  if (text.starts_with(kIndexed)) {
+  if (names_gpu) {
     gpu_index = parse_number<int>(text.substr(kIndexed.size())).value_or(-1);
     if (gpu_index >= 0) kind = DeviceKind::kGpu;
   }
@@ -62,7 +78,7 @@ Precision DeviceChoice::precision_on(const Device& device) const {
 }
 
 std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
-  const int threads = choice.threads.value_or(usable_cores());
+  const int threads = choice.threads.value_or(std::max(1, usable_cores() / job::membership().ranks_on_these_cores));
   if (choice.kind == DeviceKind::kEmulator) {
     const Registry& registry = choice.counts == nullptr ? emu::registry() : emu_checked::registry();
     return make_emulator(choice.card(), {.host_threads = threads, .registry = &registry, .counts = choice.counts});
@@ -72,7 +88,7 @@ std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
   }
   if (choice.kind == DeviceKind::kCpu) return make_cpu(threads);
   try {
-    return make_gpu(choice.gpu_index);
+    return make_gpu(choice.names_gpu ? choice.gpu_index : gpu_of_rank());
   } catch (const Unavailable& reason) {
     if (choice.kind) throw;
     say("--device auto chose the CPU: {}", reason.what());

@@ -14,6 +14,7 @@ namespace engine::cli {
 struct DeviceChoice {
   std::optional<DeviceKind> kind;  // empty for auto
   int gpu_index = 0;
+  bool names_gpu = false;  // or else each rank takes its own
   std::optional<std::string> target;
   std::optional<int> threads;
   std::optional<Precision> precision;

@@ -74,7 +74,9 @@ void write_json(const std::filesystem::path& path, const Setup& setup, const Dat
     json["loss_scale"] = report.record.loss_scale.scale;
     json["skipped_steps"] = report.record.loss_scale.skipped_steps;
   }
-  json["interrupted"] = stop_signal() != 0;
+  json["ranks"] = setup.plan.spec.ranks;
+  if (setup.exchange) json["percent_communicating"] = report.effort.percent_communicating();
+  json["interrupted"] = stop_signal() != 0 || report.was_stopped;
   json["epochs"] = Json::array();
   for (const EpochResult& epoch : report.epochs) {
     json["epochs"].push_back({{"epoch", epoch.epoch},

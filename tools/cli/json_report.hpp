@@ -19,6 +19,7 @@ struct TrainReport {
   std::optional<float> last_loss;
   std::vector<EpochResult> epochs;
   Effort effort;
+  bool was_stopped = false;
   std::optional<monitor::Summary> measures;  // empty with --no-monitor
   monitor::Verdict verdict;
 };

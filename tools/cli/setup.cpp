@@ -9,6 +9,7 @@
 #include "tools/cli/console.hpp"
 #include "tools/cli/kernel_choice.hpp"
 #include "tools/cli/values.hpp"
+#include "tools/ranks/job.hpp"
 
 namespace engine::cli {
 namespace {
@@ -78,6 +79,28 @@ void print_net(const RunPlan& plan) {
   say("Net     {}; {} parameters; {} planned", plan.spec.net_title(), parameters, format_bytes(plan.planned_bytes()));
 }
 
+void print_ranks(const RunPlan& plan, const Exchange& exchange) {
+  const RunSpec& spec = plan.spec;
+  const Index batch = spec.full_batch(Split::kTrain);
+  const Index most = spec.share_of(batch).count;
+  const std::size_t buckets = make_buckets(plan.steps.at(0).schedule, plan.state).size();
+  say("Ranks   {}, each with {}{} of a batch's {} images; {} sums {} of gradients in {} bucket{}", spec.ranks,
+      batch % spec.ranks == 0 ? "" : fmt::format("{} or ", most - 1), most, batch, exchange.name(),
+      format_bytes(plan.state.trained_bytes), buckets, buckets == 1 ? "" : "s");
+  if (spec.ranks > 1 && std::ranges::any_of(plan.state.parameters, &Parameter::statistic)) {
+    say("        Batch norm sees only a rank's own images, so the result depends on the number of ranks.");
+  }
+}
+
+// Null for a run that only tests, which rank 0 does alone.
+std::unique_ptr<Exchange> open_exchange(const RunSpec& spec, Device& device, Precision precision) {
+  if (spec.train_images == 0) return nullptr;
+  job::require_same_run(fmt::format("{}, {} classes, {} training and {} test images, on {} in {}", spec.net_title(),
+                                    spec.net_options.classes, spec.train_images, spec.test_images,
+                                    to_string(device.kind()), to_string(precision)));
+  return job::open_exchange(device);
+}
+
 }  // namespace
 
 std::vector<Flag> SetupChoice::planning_flags() {
@@ -137,14 +160,19 @@ Setup set_up(const SetupChoice& choice, const RunSpec& spec, const DataSet& data
   const Selector selector = make_selector(plugins ? plugins->backend() : device->backend(), device->kind(),
                                           choice.device.precision_on(*device), choice.kernels);
   print_data(data, spec);
+  std::unique_ptr<Exchange> exchange = open_exchange(spec, *device, selector.precision());
 
-  const MemoryBudget budget{device->free_bytes(), choice.memory_limit};
+  const bool shares_memory = exchange && device->kind() == DeviceKind::kCpu;
+  const MemoryBudget budget{device->free_bytes() / (shares_memory ? job::membership().local_ranks : 1),
+                            choice.memory_limit};
   require_plannable(spec, selector, budget);
   RunPlan plan = plan_run(spec, selector, choice.print_step ? StageViewer(print_stage) : StageViewer());
   require_fit(plan, selector, budget);
   print_net(plan);
+  if (exchange) print_ranks(plan, *exchange);
   if (plugins) report_plugins(*plugins, plan.steps.at(0).schedule);
-  Setup setup{std::move(device), std::move(plugins), selector.precision(), std::move(plan), selector};
+  Setup setup{std::move(device), std::move(plugins), selector.precision(),
+              std::move(plan),   selector,           std::move(exchange)};
   try {
     settle_kernels(setup.plan, selector, *setup.device);
   } catch (const OutOfMemory& refusal) {
@@ -155,7 +183,7 @@ Setup set_up(const SetupChoice& choice, const RunSpec& spec, const DataSet& data
 
 Session open_session(const Setup& setup, const DataSet& data, Launching launching) {
   try {
-    return {*setup.device, setup.plan, data, launching};
+    return {*setup.device, setup.plan, data, launching, setup.exchange.get()};
   } catch (const OutOfMemory& refusal) {
     advise_after(refusal, setup);
   }

@@ -51,6 +51,7 @@ struct Setup {
   Precision precision = Precision::kFp32;
   RunPlan plan;
   Selector selector;
+  std::unique_ptr<Exchange> exchange;  // null with no launcher
 
   bool is_emulated() const { return device->kind() == DeviceKind::kEmulator; }
 };

@@ -4,6 +4,14 @@
 #include "tools/cli/signals.hpp"
 
 namespace engine::cli {
+namespace {
+
+std::string why_stopped() {
+  return stop_signal() != 0 ? fmt::format("Stopped by signal {}", stop_signal())
+                            : "Stopped by a signal to another rank";
+}
+
+}  // namespace
 
 Training::Training(Session& session, const RunRecord& start, bool emulated, monitor::Sampler* sampler)
     : session_(session),
@@ -17,26 +25,27 @@ void Training::run_steps(Index steps) {
   bar_.clear();
   finite_weights();
   seconds_ = status.seconds;
-  if (!status.finished()) say("Stopped by signal {}", stop_signal());
+  if (!status.finished()) say("{}", why_stopped());
 }
 
-void Training::run_epochs(Index epochs, const CheckpointStore& store) {
+void Training::run_epochs(Index epochs, const CheckpointStore* store) {
   while (std::ssize(epochs_) < epochs) {
     const std::optional<EpochResult> epoch = trainer_.run_epoch();
     bar_.clear();
     if (!epoch) {
-      say("Stopped by signal {}, during epoch {}", stop_signal(), trainer_.record().epochs + 1);
-      return save_stopped(store);
+      say("{}, during epoch {}", why_stopped(), trainer_.record().epochs + 1);
+      if (store != nullptr) save_stopped(*store);
+      return;
     }
-    finish_epoch(*epoch, store);
+    epochs_.push_back(*epoch);
+    seconds_ += epoch->seconds;
+    if (store != nullptr) save_epoch(*epoch, *store);
   }
 }
 
-void Training::finish_epoch(const EpochResult& epoch, const CheckpointStore& store) {
+void Training::save_epoch(const EpochResult& epoch, const CheckpointStore& store) {
   // A velocity that is not finite has already spoilt its weight, so the weights speak for both.
   StateDict weights = finite_weights();
-  epochs_.push_back(epoch);
-  seconds_ += epoch.seconds;
   const bool is_best = store.offer_best(trainer_.record(), weights);
   store.save_last(trainer_.record(), std::move(weights), session_.velocities());
   say("Epoch {}  train loss {:.3f} acc {:5.2f}%  test loss {:.3f} acc {:5.2f}%  lr {:.3g}  {:.2f} s{}{}", epoch.epoch,
@@ -65,6 +74,11 @@ std::string Training::closing_lines() const {
     lines = fmt::format("Loss scale {}; {} of {} steps overflowed, and changed no weight\n", record.loss_scale.scale,
                         record.loss_scale.skipped_steps, record.steps);
   }
+  if (const Exchange* exchange = session_.exchange()) {
+    lines += fmt::format(
+        "Communicating took {:.1f}% of rank 0's training time{}, through {}, with any wait for a slower rank\n",
+        trainer_.effort().percent_communicating(), time_label_, exchange->name());
+  }
   if (!counts_steps_) {
     // The course's handouts quote these two lines.
     return lines +
@@ -87,7 +101,8 @@ StateDict Training::finite_weights() const {
 }
 
 TrainReport Training::report() const {
-  return {trainer_.record(), steps(), seconds_, trainer_.last_loss(), epochs_, trainer_.effort()};
+  return {trainer_.record(),     steps(), seconds_, trainer_.last_loss(), epochs_, trainer_.effort(),
+          trainer_.should_stop()};
 }
 
 }  // namespace engine::cli

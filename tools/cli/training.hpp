@@ -16,7 +16,8 @@ class Training {
 
   // Both stop early on a signal.
   void run_steps(Index steps);
-  void run_epochs(Index epochs, const CheckpointStore& store);
+  // Only rank 0 has a store.
+  void run_epochs(Index epochs, const CheckpointStore* store);
 
   // Throws Diverged rather than return weights that are not fit to save.
   StateDict finite_weights() const;
@@ -25,7 +26,7 @@ class Training {
   std::string closing_lines() const;
 
  private:
-  void finish_epoch(const EpochResult& epoch, const CheckpointStore& store);
+  void save_epoch(const EpochResult& epoch, const CheckpointStore& store);
   void save_stopped(const CheckpointStore& store) const;
   Index steps() const { return trainer_.effort().steps; }
   double seconds_per(Index count) const { return count > 0 ? seconds_ / static_cast<double>(count) : 0; }

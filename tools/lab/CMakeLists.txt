@@ -21,5 +21,3 @@ if(ENGINE_HAS_CUDA)
 endif()
 set_source_files_properties(compile.cpp TARGET_DIRECTORY engine_tools PROPERTIES COMPILE_DEFINITIONS
   "ENGINE_CHECKED_OPTIONS=\"${options}\";ENGINE_BUILT_WITH_CXX=\"${CMAKE_CXX_COMPILER}\";ENGINE_BUILT_WITH_NVCC=\"${nvcc}\"")
-
-target_link_options(engine PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list)

@@ -39,6 +39,10 @@ std::optional<Verdict> find_hold_up(const Observations& run) {
   const Effort& effort = run.effort;
   const auto share = [&](double seconds) { return 100 * seconds / effort.seconds; };
 
+  if (effort.percent_communicating() > kMostOfIt) {
+    return Verdict{Limit::kTransfers, {"Most of the time went in summing gradients, or in waiting for a slower rank."}};
+  }
+
   // A pinned copy goes on after its call returns, so its time comes from the bandwidth.
   const Reading bandwidth = run.ceilings.upload_bytes_per_second;
   const double copying =

@@ -7,6 +7,7 @@
 
 #include "core/step/fit.hpp"
 #include "core/step/footprint.hpp"
+#include "tools/plan/scaling.hpp"
 
 namespace engine {
 
@@ -35,6 +36,7 @@ struct Forecast {
   Room room;
   Outlook fused;
   Outlook unfused;
+  std::optional<Scaling> scaling;
 
   const Outlook& chosen() const { return spec.fuse ? fused : unfused; }
 };

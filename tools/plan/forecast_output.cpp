@@ -91,6 +91,22 @@ Json describe(const Outlook& outlook) {
   return json;
 }
 
+Json describe(const Scaling& scaling) {
+  Json json{{"modelled", true},
+            {"link_bytes_per_second", scaling.link.bytes_per_second},
+            {"link_latency_us", 1e6 * scaling.link.latency_seconds},
+            {"step_is_assumed", scaling.step_is_assumed}};
+  for (const ScalingRow& row : scaling.rows) {
+    json["by_ranks"].push_back({{"ranks", row.ranks},
+                                {"images", row.images},
+                                {"compute_ms", 1000 * row.compute_seconds},
+                                {"all_reduce_ms", 1000 * row.link_seconds},
+                                {"step_ms", 1000 * row.step_seconds},
+                                {"speedup", scaling.speedup(row)}});
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string to_string(const Forecast& forecast) {
@@ -127,6 +143,8 @@ void write_forecast(const std::filesystem::path& path, const Forecast& forecast)
   }
   json["fused"] = describe(forecast.fused);
   json["unfused"] = describe(forecast.unfused);
+  json["ranks"] = spec.ranks;
+  if (forecast.scaling) json["scaling"] = describe(*forecast.scaling);
   write_json_file(path, json);
 }
 

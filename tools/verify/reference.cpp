@@ -157,7 +157,8 @@ Arrays conv_relu_pool(const ConvSpec& spec, const Arrays& in) {
 Arrays softmax_loss(const Problem& problem, const Arrays& in) {
   const Shape shape = problem.inputs[0].shape;
   const double smoothing = problem.as<LossOp>().smoothing;
-  const double scale = in.size() > 2 ? from_bytes<LossScale>(in[2]).scale : 1;
+  double scale = in.size() > 2 ? from_bytes<LossScale>(in[2]).scale : 1;
+  if (const auto* gradient = dynamic_cast<const CrossEntropyGrad*>(problem.op.get())) scale *= gradient->weight;
   Arrays out(3);
   for (Index n = 0; n < shape.n; ++n) {
     const auto logits = in[0].begin() + n * shape.c;
@@ -307,20 +308,21 @@ Arrays load_batch(const Problem& problem, Arrays& in) {
   return out;
 }
 
-Arrays tally(const Problem& /*problem*/, Arrays& in) {
+Arrays tally(const Problem& problem, Arrays& in) {
+  const Share share = problem.as<Tally>().share_of(std::ssize(in[0]));
   auto progress = from_bytes<Progress>(in[3]);
-  const double loss_sum = std::accumulate(in[0].begin(), in[0].end(), 0.0);
-  for (std::size_t n = 0; n < in[0].size(); ++n) {
+  const double loss_sum = std::accumulate(in[0].begin(), in[0].begin() + share.count, 0.0);
+  for (Index n = 0; n < share.count; ++n) {
     const auto label = static_cast<std::size_t>(in[2][n]);
     const bool hit = in[1][n] == in[2][n];
     in[4][2 * label] += 1;
     in[4][2 * label + 1] += hit;
     progress.correct += hit;
-    progress.images_done += 1;
   }
+  progress.images_done += share.batch;
   progress.step += 1;
   progress.loss_sum += loss_sum;
-  progress.last_loss = static_cast<float>(loss_sum / in[0].size());
+  progress.last_loss = static_cast<float>(loss_sum / share.batch);
   in[3] = as_bytes(progress);
   return {};
 }

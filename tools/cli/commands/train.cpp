@@ -10,6 +10,7 @@
 #include "tools/cli/train_choice.hpp"
 #include "tools/cli/training.hpp"
 #include "tools/monitor/wording.hpp"
+#include "tools/ranks/job.hpp"
 
 namespace engine::cli {
 namespace {
@@ -42,6 +43,8 @@ RunSpec make_spec(const TrainChoice& choice, const Recipe& recipe, const DataSet
   spec.train_images = data.count(Split::kTrain);
   spec.test_images = data.count(Split::kTest);
   if (choice.steps) spec.test_images = 0;
+  spec.rank = job::membership().rank;
+  spec.ranks = job::membership().ranks;
   return spec;
 }
 
@@ -98,7 +101,7 @@ Finished run(const TrainChoice& choice, const NetId& net, Session& session, cons
   if (choice.monitor) sampler.emplace(monitor::SamplerOptions{.gpu_uuid = setup.device->uuid()});
   Training training(session, start, setup.is_emulated(), sampler ? &*sampler : nullptr);
   try {
-    choice.steps ? training.run_steps(*choice.steps) : training.run_epochs(choice.length().count, store);
+    choice.steps ? training.run_steps(*choice.steps) : training.run_epochs(choice.length().count, &store);
     if (choice.save) save_weights(*choice.save, net, training.finite_weights());
   } catch (const std::system_error&) {
     write_surely(training.closing_lines());  // a full disk need not cost the timings too
@@ -116,13 +119,30 @@ void add_verdict(TrainReport& report, const Setup& setup, Launching launching) {
   if (report.effort.steps > 0) write_out(monitor::to_string(*report.measures, report.verdict, on_gpu));
 }
 
+RunRecord agree_on_start(const TrainChoice& choice, const RunRecord& start) {
+  job::require_same_run(fmt::format("--{} {}", choice.steps ? "steps" : "epochs", choice.length().count));
+  return job::from_rank_0(start);
+}
+
+// What every rank but 0 does. It opens no file but the data: rank 0 sends it the rest.
+void follow(const TrainChoice& choice) {
+  if (choice.test_only) return;
+  const std::unique_ptr<DataSet> data = open_data(choice.setup.data);
+  const RunRecord start = agree_on_start(choice, {});
+  const Setup setup = set_up(choice.setup, make_spec(choice, start.recipe, *data), *data);
+  Session session = open_session(setup, *data, choice.setup.launching);
+  session.spread_state();
+  Training training(session, start, setup.is_emulated(), nullptr);
+  choice.steps ? training.run_steps(*choice.steps) : training.run_epochs(choice.length().count, nullptr);
+}
+
 void train(const TrainChoice& choice, const NetId& net, const DataSet& data, CheckpointStore& store) {
   Resumed resumed;
   if (choice.resume || choice.resume_from) {
     resumed.emplace(choice.resume_from ? *choice.resume_from : store.find_last().string(), net, usual_recipe(choice),
                     data);
   }
-  const RunRecord start = starting_record(choice, resumed, data);
+  const RunRecord start = agree_on_start(choice, starting_record(choice, resumed, data));
   const Setup setup = set_up(choice.setup, make_spec(choice, start.recipe, data), data);
   if (choice.print_net) print_modules(setup.plan.spec);
   // A short trial should find whatever is wrong with the data, though it uses only one split.
@@ -131,6 +151,7 @@ void train(const TrainChoice& choice, const NetId& net, const DataSet& data, Che
   {
     Session session = open_session(setup, data, choice.setup.launching);
     load_start(session, choice, net, resumed, start);
+    session.spread_state();
     print_recipe(start.recipe);
     print_schedule(start.recipe, extent_of(choice, start, data));
     if (choice.save) require_writable(*choice.save, "--save", bytes_of(session.parameters()));
@@ -159,7 +180,8 @@ void train_or_test(const TrainChoice& choice) {
 
 Command train_command() {
   const auto choice = std::make_shared<TrainChoice>();
-  return {"train", "Train a net", choice->flags(), [choice] { train_or_test(*choice); }};
+  return {"train", "Train a net", choice->flags(),
+          [choice] { job::is_rank_0() ? train_or_test(*choice) : follow(*choice); }};
 }
 
 }  // namespace engine::cli

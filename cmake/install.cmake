@@ -1,0 +1,45 @@
+# The installed tree holds no path to itself, and so can be moved. The program finds its modules beside it, so they
+# share lib/engine, and bin/engine is a link.
+include(CMakePackageConfigHelpers)
+
+get_property(modules GLOBAL PROPERTY ENGINE_MODULES)
+set(libraries engine_core engine_cpu engine_nets engine_data engine_kernels engine_kernels_emu engine_kernels_checked
+              engine_race_hooks engine_verify engine_tools)
+if(ENGINE_HAS_CUDA)
+  list(APPEND libraries engine_kernels_gpu)
+endif()
+install(TARGETS engine DESTINATION lib/engine)
+install(TARGETS ${libraries} ${modules} EXPORT engine-targets DESTINATION lib/engine INCLUDES DESTINATION include/engine)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
+file(CREATE_LINK ../lib/engine/engine ${PROJECT_BINARY_DIR}/link/engine SYMBOLIC)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/link/ DESTINATION bin)
+
+install(FILES core/net.hpp DESTINATION include/engine/core)
+install(FILES tools/program.hpp DESTINATION include/engine/tools)
+install(FILES tools/completion.bash DESTINATION share/bash-completion/completions RENAME engine)
+install(FILES README.md LICENSE DESTINATION share/doc/engine)
+install(DIRECTORY docs examples DESTINATION share/doc/engine PATTERN build EXCLUDE)
+
+configure_file(cmake/engine-config.cmake.in package/engine-config.cmake @ONLY)
+write_basic_package_version_file(package/engine-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/package/engine-config.cmake ${PROJECT_BINARY_DIR}/package/engine-config-version.cmake
+              cmake/program.cmake DESTINATION lib/cmake/engine)
+install(EXPORT engine-targets NAMESPACE engine:: DESTINATION lib/cmake/engine)
+
+# Nothing is stripped: `check` and `profile` read source lines from the program's debug information.
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_PACKAGE_CONTACT "The engine's maintainers")
+set(CPACK_PACKAGE_FILE_NAME engine-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CUDAToolkit_LIBRARY_DIR})
+# `check` and `--plugin` compile a student's file with the compiler that built the program.
+set(compiler g++)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  string(REGEX REPLACE "^([0-9]+).*" "clang-\\1" compiler ${CMAKE_CXX_COMPILER_VERSION})
+endif()
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "${compiler}, binutils")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openmpi-bin, bash-completion")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, libfmt-dev, libboost-context-dev, zlib1g-dev")
+include(CPack)

@@ -1,0 +1,25 @@
+#include "core/module.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "core/error.hpp"
+
+namespace engine {
+
+void* load_module(std::string_view name, std::string_view library, std::string_view advice) {
+  const auto path =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename(fmt::format("libengine_{}.so", name));
+  if (!std::filesystem::exists(path)) {
+    throw Unavailable(
+        fmt::format("{} is missing. It is built when CMake finds {}. {}", path.string(), library, advice));
+  }
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = module != nullptr ? dlsym(module, "engine_module") : nullptr;
+  if (entry == nullptr) throw Unavailable(fmt::format("{} could not be loaded: {}. {}", library, dlerror(), advice));
+  return entry;
+}
+
+}  // namespace engine

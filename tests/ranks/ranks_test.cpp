@@ -1,0 +1,164 @@
+// Real jobs under mpirun, whose ranks talk through shared memory.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cmath>
+#include <csignal>
+
+#include "core/io/safetensors.hpp"
+#include "tests/support/program.hpp"
+#include "tests/support/skip.hpp"
+
+namespace engine::test {
+namespace {
+
+// Each rank notes its process number in pid.RANK.
+std::string launcher([[maybe_unused]] int ranks) {
+#ifdef ENGINE_MPIRUN
+  return fmt::format(
+      "'{}' --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader -n {} "
+      R"(sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; eval exec \"\$0\" "$@"')",
+      ENGINE_MPIRUN, ranks);
+#else
+  skip_program("this build has no MPI");
+#endif
+}
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+struct Job : Workplace {
+  Outcome launch(int ranks, const std::string& arguments) const {
+    return Process(folder, arguments, 0, launcher(ranks)).finish();
+  }
+
+  std::string run_on(int ranks, const std::string& arguments) const {
+    const Outcome outcome = launch(ranks, arguments);
+    REQUIRE_MESSAGE(outcome.code == 0, arguments, ": ", outcome.errors);
+    return outcome.out;
+  }
+
+  void signal_rank(int rank, int signal) const {
+    REQUIRE(kill(std::stoi(read(fmt::format("pid.{}", rank))), signal) == 0);
+  }
+
+  double largest_difference(const std::string& first, const std::string& second) const {
+    const SafetensorsReader a(folder.path() / first);
+    const SafetensorsReader b(folder.path() / second);
+    double largest = 0;
+    for (const auto& entry : a.entries()) {
+      const std::vector<float> ours = a.read(entry.first).values;
+      const std::vector<float> theirs = b.read(entry.first).values;
+      for (std::size_t at = 0; at < ours.size(); ++at)
+        largest = std::max<double>(largest, std::abs(ours[at] - theirs.at(at)));
+    }
+    return largest;
+  }
+};
+
+// The 25 images end in a batch of 1, so some ranks get none. At width 1400 the gradients fill two buckets.
+TEST_CASE_FIXTURE(Job, "any number of ranks learns what one process does, and prints it once") {
+  const std::pair<int, std::string> jobs[] = {
+      {2, "--width 1400 --lr 0.001"}, {3, "--input pinned"}, {5, "--no-fuse"}, {3, "--device emu"}};
+  for (const auto& [ranks, flags] : jobs) {
+    INFO(ranks, " ranks, ", flags);
+    const std::string command = kTrain + flags + " --epochs 1 --batch-size 4 --json run.json --save ";
+    run(command + "alone.safetensors");
+    const std::string keys[] = {"/last_loss", "/epochs/0/train_loss", "/epochs/0/train_accuracy", "/epochs/0/test_loss",
+                                "/epochs/0/test_accuracy"};
+    std::map<std::string, double> alone;
+    for (const std::string& key : keys) alone[key] = number(key);
+
+    const std::string out = run_on(ranks, command + "together.safetensors");
+    CHECK(largest_difference("alone.safetensors", "together.safetensors") < 1e-6);
+    for (const std::string& key : keys) CHECK(number(key) == doctest::Approx(alone[key]).epsilon(1e-5));
+    CHECK(number("/ranks") == ranks);
+    CHECK(number("/percent_communicating") > 0);
+    CHECK(count_of(out, "Epoch 1 ") == 1);
+    CHECK(count_of(out, "Communicating took ") == 1);
+    CHECK(contains(out, ranks == 2 ? " in 2 buckets" : " in 1 bucket\n"));
+    CHECK_FALSE(contains(out, "\033"));
+  }
+}
+
+TEST_CASE_FIXTURE(Job, "a job of one rank gives the bits of a process with no launcher") {
+  const std::string command = std::string(kTrain) + "--threads 1 --steps 3 --save ";
+  CHECK_FALSE(contains(run(command + "alone.safetensors"), "Ranks"));
+  CHECK(contains(run_on(1, command + "one.safetensors"), "Ranks   1, "));
+  CHECK(same("alone.safetensors", "one.safetensors"));
+}
+
+TEST_CASE_FIXTURE(Job, "with batch norm, the ranks test the net that is saved") {
+  const std::string flags = "--net ShuffleNetV2 --device cpu --data tiny --json run.json ";
+  CHECK(contains(run_on(2, "train " + flags + "--epochs 1 --lr 0.001 --batch-size 13 --save end.safetensors"),
+                 "Batch norm sees only"));
+  const double together = number("/epochs/0/test_loss");
+  run("eval " + flags + "--init end.safetensors");
+  CHECK(together == doctest::Approx(number("/test_loss")).epsilon(1e-6));
+}
+
+TEST_CASE_FIXTURE(Job, "killing a rank ends the job, and its checkpoint resumes with other numbers of ranks") {
+  Process job(folder, std::string(kTrain) + "--epochs 100000000 --batch-size 4 --lr 0.0001", 0, launcher(3));
+  job.wait_for_output("Epoch 2 ");
+  signal_rank(1, SIGKILL);
+  CHECK(job.finish().code != 0);  // a job that hung would meet CTest's time limit
+
+  const std::string resume = kTrain + std::string("--epochs 1 --resume-from start.safetensors --save ");
+  std::filesystem::copy_file(folder.path() / kLast, folder.path() / "start.safetensors");
+  CHECK(contains(run_on(2, resume + "two.safetensors"), "Resume  "));
+  run(resume + "alone.safetensors");
+  CHECK(largest_difference("alone.safetensors", "two.safetensors") < 1e-6);
+}
+
+TEST_CASE_FIXTURE(Job, "a signal to any rank stops them all at one step, which is saved and resumes") {
+  write_cifar(folder, "longer", 200, 7);
+  const std::string command = std::string(kTrain) + "--data longer --batch-size 2 --lr 0.0001 --json run.json ";
+  Process job(folder, command + "--epochs 100000000", 0, launcher(2));
+  job.wait_for_output("Epoch 1 ");
+  signal_rank(1, SIGTERM);
+  const Outcome outcome = job.finish();
+  CHECK(outcome.code == 128 + SIGTERM);
+  CHECK(contains(outcome.out, "Stopped by a signal to another rank"));
+  CHECK(contains(outcome.out, "Total time for "));
+  CHECK(text("/interrupted") == "true");
+
+  const std::string resume = command + "--epochs 1 --resume-from start.safetensors";
+  std::filesystem::copy_file(folder.path() / kLast, folder.path() / "start.safetensors");
+  run(resume);
+  const double alone = number("/epochs/0/train_loss");
+  run_on(3, resume);
+  CHECK(number("/epochs/0/train_loss") == doctest::Approx(alone).epsilon(1e-4));
+}
+
+TEST_CASE_FIXTURE(Job, "a failure ends the job with one message and its exit code") {
+  const auto check_ends = [&](const std::string& flags, int code, const std::string& message) {
+    const Outcome outcome = launch(2, kTrain + flags);
+    INFO(flags, " gave: ", outcome.errors);
+    CHECK(outcome.code == code);
+    CHECK(count_of(outcome.errors, "error: ") == 1);
+    CHECK(contains(outcome.errors, message));
+  };
+  write_cifar(folder, "data0", 5, 7);
+  check_ends("--epoch 1", 2, "error: engine train has no flag --epoch");
+  check_ends("--resume", 2, "error: ");
+  check_ends("--lr 1e9 --steps 50", 1, "error: training diverged");
+  check_ends("--data 'data$OMPI_COMM_WORLD_RANK'", 2, "error: rank 1: ");
+  write_cifar(folder, "data1", 6, 7);
+  check_ends("--data 'data$OMPI_COMM_WORLD_RANK'", 2, "error: rank 1: the ranks must train alike");
+}
+
+TEST_CASE_FIXTURE(Job, "tasks that MPI does not know of are refused, and one task of srun's is a plain run") {
+  launcher(1);
+  const std::string command = std::string(kTrain) + "--steps 1";
+  const Outcome outcome = Process(folder, command, 0, "env OMPI_MCA_btl=self PMI_SIZE=2").finish();
+  CHECK(outcome.code == 4);
+  CHECK(contains(outcome.errors, "2 processes were launched, but MPI finds 1"));
+  CHECK(Process(folder, command, 0, "env SLURM_STEP_NUM_TASKS=1").finish().code == 0);
+  CHECK(Process(folder, command, 0, "env SLURM_STEP_NUM_TASKS=2 ENGINE_NO_MPI=1").finish().code == 0);
+}
+
+}  // namespace
+}  // namespace engine::test

@@ -1,0 +1,161 @@
+#include "tools/program.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <new>
+#include <sstream>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "nets/nets.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/cli/completion.hpp"
+#include "tools/cli/console.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/spelling.hpp"
+#include "tools/cli/values.hpp"
+#include "tools/ranks/job.hpp"
+
+namespace engine::cli {
+namespace {
+
+enum ExitCode : std::uint8_t {
+  kDone = 0,
+  kFailed = 1,
+  kBadInput = 2,
+  kOutOfMemory = 3,
+  kUnavailable = 4,
+  kSignalled = 128,  // plus the signal's number
+};
+
+// Calls the flag's `set`, and puts the flag and its value before whatever it complains of.
+void set_flag(const Flag& flag, const std::string& value) {
+  const std::string name = parse_list(flag.name).back();
+  if (value.empty() && !flag.value_name.empty()) throw BadInput(fmt::format("{} was given an empty value.", name));
+  try {
+    flag.set(value);
+  } catch (const BadInput& error) {
+    const std::string_view problem = error.what();
+    if (problem.starts_with("--")) throw;
+    throw BadInput(fmt::format("{}{}{}: {}", name, value.empty() ? "" : " ", value, problem));
+  }
+}
+
+void add_flag(CLI::App& parser, const Flag& flag) {
+  if (flag.value_name.empty()) {
+    parser.add_flag_callback(flag.name, [&flag] { set_flag(flag, ""); }, flag.help);
+    return;
+  }
+  const auto set = [&flag](const std::string& value) { set_flag(flag, value); };
+  const bool is_positional = flag.name.find("--") == std::string::npos;
+  CLI::Option* option = nullptr;
+  if (flag.repeats) {
+    option = parser.add_option_function<std::vector<std::string>>(
+        flag.name, [set](const std::vector<std::string>& values) { std::ranges::for_each(values, set); }, flag.help);
+    option->allow_extra_args(is_positional);
+  } else {
+    // The last one wins, so that a script's flags can be overridden by appending to them.
+    option = parser.add_option_function<std::string>(flag.name, set, flag.help);
+    if (!is_positional) option->take_last();
+  }
+  option->type_name(flag.value_name)->required(is_positional && !flag.is_optional);
+}
+
+void add_commands(CLI::App& parser, const std::vector<Command>& commands) {
+  parser.require_subcommand(0, 1);
+  for (const Command& command : commands) {
+    CLI::App& subparser = *parser.add_subcommand(command.name, command.help);
+    if (command.is_internal) subparser.group("");
+    for (const Flag& flag : command.flags) add_flag(subparser, flag);
+    add_commands(subparser, command.subcommands);
+  }
+}
+
+const Command& chosen_command(CLI::App& parser, const std::vector<Command>& commands) {
+  for (const Command& command : commands) {
+    if (!parser.got_subcommand(command.name)) continue;
+    return command.run ? command : chosen_command(*parser.get_subcommand(command.name), command.subcommands);
+  }
+  throw BadInput("a command is needed.\n\n" + parser.help());
+}
+
+int run(const std::vector<std::string>& typed) {
+  const std::string first = typed.empty() ? "" : typed[0];
+  if (first == "train") job::join();  // before the flags are read, so that only one rank complains of a bad one
+  const std::vector<Command> commands{
+      // Training.
+      train_command(),
+      eval_command(),
+      predict_command(),
+      data_command(),
+      nets_command(),
+      // The experiment.
+      plan_command(),
+      sweep_command(),
+      report_command(),
+      probe_command(),
+      measure_command(),
+      // The kernel lab.
+      bench_command(),
+      profile_command(),
+      profile_step_command(),
+      lab_command(),
+      check_command(),
+      lab_worker_command(),
+  };
+  if (first == "complete") {
+    for (const std::string& word : completions(std::span(typed).subspan(1), commands)) say("{}", word);
+    return kDone;
+  }
+  CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
+  parser.set_version_flag("--version", "engine " ENGINE_VERSION);
+  add_commands(parser, commands);
+  const std::vector<std::string> words = spell_out(typed, commands);
+  try {
+    parser.parse(std::vector(words.rbegin(), words.rend()));  // it takes them from the back
+  } catch (const CLI::Success& help_or_version) {
+    return parser.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    throw BadInput(fmt::format("{}. Use --help to list the commands and their flags.", error.what()));
+  }
+  const Command& command = chosen_command(parser, commands);
+  handle_signals();
+  command.run();
+  return stop_signal() != 0 ? kSignalled + stop_signal() : kDone;
+}
+
+int fail(const char* message, ExitCode code) {
+  std::istringstream lines("error: " + job::await_turn_to_complain() + message);  // it may quote the user's own text
+  for (std::string line; getline(lines, line);) std::fprintf(stderr, "%s\n", printable(line).c_str());
+  job::leave(code, /*failed=*/true);
+  return code;
+}
+
+}  // namespace
+}  // namespace engine::cli
+
+int engine::run_program(int argc, char** argv, const std::vector<Net>& own_nets) {
+  try {
+    for (const Net& net : own_nets) add_net(net);
+    const int code = cli::run({argv + 1, argv + argc});
+    job::leave(code, /*failed=*/false);
+    return code;
+  } catch (const cli::Stopped&) {
+    std::fprintf(stderr, "\nStopped by signal %d\n", cli::stop_signal());
+    job::leave(cli::kSignalled + cli::stop_signal(), /*failed=*/true);
+    return cli::kSignalled + cli::stop_signal();
+  } catch (const BadInput& error) {
+    return cli::fail(error.what(), cli::kBadInput);
+  } catch (const OutOfMemory& error) {
+    return cli::fail(error.what(), cli::kOutOfMemory);
+  } catch (const std::bad_alloc&) {
+    return cli::fail("the host ran out of memory. Try a smaller --width.", cli::kOutOfMemory);
+  } catch (const Unavailable& error) {
+    return cli::fail(error.what(), cli::kUnavailable);
+  } catch (const std::exception& error) {
+    return cli::fail(error.what(), cli::kFailed);
+  }
+}

@@ -1,0 +1,82 @@
+#include "tools/plan/scaling.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/step/buckets.hpp"
+#include "tools/support/columns.hpp"
+
+namespace engine {
+namespace {
+
+// About half the peak of a T4's multiprocessor, and all that of a core with AVX2.
+constexpr double kAssumedFlopsPerProcessor = 100e9;
+
+// A ring: each rank passes on one part in `ranks`, 2 (ranks - 1) times.
+double all_reduce_seconds(Index bytes, int ranks, const Link& link) {
+  return 2 * (ranks - 1) * (link.latency_seconds + static_cast<double>(bytes) / ranks / link.bytes_per_second);
+}
+
+// The FLOPs done by the end of each node.
+std::vector<double> running_flops(const Graph& graph) {
+  std::vector<double> totals;
+  totals.reserve(graph.nodes.size());
+  double total = 0;
+  for (const Node& node : graph.nodes) {
+    total += static_cast<double>(node.op->flops(graph.types(node.inputs)));
+    totals.push_back(total);
+  }
+  return totals;
+}
+
+}  // namespace
+
+Scaling model_scaling(RunSpec spec, const Selector& selector, const Link& link, std::optional<double> step_seconds) {
+  const int most_ranks = std::exchange(spec.ranks, 1);
+  const RunPlan plan = plan_run(spec, selector);
+  const PlannedStep& step = plan.steps.at(0);
+  const std::vector<Bucket> buckets = make_buckets(step.schedule, plan.state);
+  const std::vector<double> flops = running_flops(step.schedule.graph);
+  const double alone =
+      step_seconds.value_or(flops.back() / (kAssumedFlopsPerProcessor * selector.backend().target.processors));
+
+  Scaling scaling{link, !step_seconds};
+  for (int ranks = 1; ranks < 2 * most_ranks; ranks *= 2) {
+    ScalingRow row{.ranks = std::min(ranks, most_ranks)};
+    row.images = Share::of(step.batch, 0, row.ranks).count;
+    row.compute_seconds = alone * static_cast<double>(row.images) / static_cast<double>(step.batch);
+    double ready = 0;
+    double link_free = 0;
+    for (const Bucket& bucket : buckets) {
+      const double seconds = all_reduce_seconds(bucket.bytes, row.ranks, link);
+      ready = row.compute_seconds * flops[bucket.ready_after] / flops.back();
+      link_free = std::max(link_free, ready) + seconds;
+      row.link_seconds += seconds;
+    }
+    row.step_seconds = row.compute_seconds + (link_free - ready);
+    scaling.rows.push_back(row);
+  }
+  return scaling;
+}
+
+std::string to_string(const Scaling& scaling) {
+  const auto milliseconds = [](double seconds) { return fmt::format("{:.3f}", 1000 * seconds); };
+  std::vector<Cells> table{{"Ranks", "Images each", "Computing, ms", "All-reduce, ms", "Step, ms", "Speedup"}};
+  for (const ScalingRow& row : scaling.rows) {
+    table.push_back({std::to_string(row.ranks), std::to_string(row.images), milliseconds(row.compute_seconds),
+                     milliseconds(row.link_seconds), milliseconds(row.step_seconds),
+                     fmt::format("{:.2f}", scaling.speedup(row))});
+  }
+  return fmt::format(
+      "Scaling: a model, and not a measurement\n{}"
+      "A ring sums each bucket beside the backward pass, over links of {:.3g} GB/s and {:.3g} us.\n"
+      "Computing is taken to shrink in step with a rank's images, which flatters small shares.\n{}",
+      to_table(table, "rrrrrr"), scaling.link.bytes_per_second / 1e9, scaling.link.latency_seconds * 1e6,
+      scaling.step_is_assumed ? fmt::format("One rank's time assumes {:.0f} GFLOP/s from each core or multiprocessor. "
+                                            "--step-ms gives a real one.\n",
+                                            kAssumedFlopsPerProcessor / 1e9)
+                              : "");
+}
+
+}  // namespace engine
