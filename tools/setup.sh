@@ -14,6 +14,7 @@ die() {
 install_packages() {
   # Elsewhere the names differ, and CMake says what it cannot find.
   command -v apt-get >/dev/null || return 0
+  [[ -z ${ENGINE_NO_APT:-} ]] || return 0 # the conda environment sets it
 
   local entry missing=() as_root=()
   for entry in "$@"; do
@@ -39,7 +40,7 @@ install_packages() {
 install_build_packages() {
   install_packages g++:g++ cmake:cmake ninja-build:ninja \
     libfmt-dev nlohmann-json3-dev libcli11-dev doctest-dev libboost-context-dev \
-    zlib1g-dev libstb-dev libarchive-dev libcurl4-openssl-dev:curl-config libssl-dev
+    zlib1g-dev libstb-dev libarchive-dev libcurl4-openssl-dev:curl-config libssl-dev libopenmpi-dev openmpi-bin
 }
 
 # Clang and libFuzzer, unless ENGINE_CLANG names another Clang that has it.
@@ -63,6 +64,33 @@ install_nvidia_test_tools() {
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
     --only-binary :all: --target "$folder" "${wheels[@]}" >&2 || return 1
   echo "${wheels[*]}" >"$folder/installed"
+}
+
+# The cross compiler, qemu, and Debian's AArch64 libraries, which are only unpacked.
+install_aarch64_tools() {
+  install_packages g++-aarch64-linux-gnu qemu-user-static mmdebstrap
+  local folder=$root/.cache/aarch64 link
+  [[ ! -f $folder/installed ]] || return 0
+
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  mmdebstrap --quiet --variant=extract --architectures=arm64 --include=libfmt-dev,nlohmann-json3-dev,libcli11-dev \
+    --include=doctest-dev,libboost-context-dev,zlib1g-dev,libstb-dev,libarchive-dev,libcurl4-openssl-dev,libssl-dev,libgomp1 \
+    bookworm "$folder" >&2
+  # An absolute link would lead out of the folder.
+  find "$folder" -type l -lname '/*' | while read -r link; do ln -sfnr "$folder$(readlink "$link")" "$link"; done
+  touch "$folder/installed"
+}
+
+# conda_tool NAME PACKAGE... makes the environment .cache/NAME, if it is missing, and prints its path.
+conda_tool() {
+  local folder=$root/.cache/$1
+  if [[ ! -d $folder/conda-meta ]]; then
+    command -v micromamba >/dev/null || die "this needs micromamba on the PATH, to install: ${*:2}"
+    say "Installing with micromamba into $folder: ${*:2}"
+    micromamba create -y -q -p "$folder" -c conda-forge "${@:2}" >&2 || die "could not install: ${*:2}"
+  fi
+  echo "$folder"
 }
 
 # The functions below take the name of a preset in CMakePresets.json.
