@@ -7,6 +7,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(instruction_sets AVX512 AVX2 BASELINE)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(instruction_sets NEON)
+  # These two passes of GCC lengthen the lives of values, until a microkernel's sums spill from the registers.
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns;-fno-tree-pre>")
 else()
   set(instruction_sets BASELINE)
 endif()

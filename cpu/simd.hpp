@@ -65,6 +65,8 @@ constexpr int kLanes = 8;
 constexpr int kRegisters = 16;
 constexpr int kAccumulators = 6;
 #elif defined(ENGINE_SIMD_NEON)
+// 24 registers of sums, 4 of weights, and the rest for source values, which a multiply-add takes from a lane.
+// Graviton2 starts two multiply-adds and two loads a cycle, so this tile's 10 loads hide behind its 24 multiply-adds.
 constexpr int kLanes = 4;
 constexpr int kRegisters = 32;
 constexpr int kAccumulators = 6;
