@@ -41,8 +41,8 @@ Schedule make_schedule(Graph graph, const Selector& selector, const Views& views
     buffers.push_back({workspace_bytes, index, index});
   }
   const Index arena_bytes = place_in_arena(buffers);
-  return {std::move(graph), std::move(implementations), std::move(buffers), arena_bytes, std::move(places),
-          views.idle_nodes};
+  return {std::move(graph), std::move(implementations), std::move(buffers),
+          arena_bytes,      std::move(places),          views.idle_nodes};
 }
 
 LaunchList make_launch_list(const Schedule& schedule, Device& device, std::byte* arena, const AddressOf& address_of) {
