@@ -164,9 +164,11 @@ struct Tiling {
     return {tile / across / down, tile / across % down * kSide, tile % across * kSide};
   }
   void advance(Corner& at) const {
-    if ((at.column += kSide) < shape.w) return;
+    at.column += kSide;
+    if (at.column < shape.w) return;
     at.column = 0;
-    if ((at.row += kSide) >= shape.h) at = {at.image + 1, 0, 0};
+    at.row += kSide;
+    if (at.row >= shape.h) at = {at.image + 1, 0, 0};
   }
 };
 

@@ -61,9 +61,13 @@ struct Job : Workplace {
 
 // The 25 images end in a batch of 1, so some ranks get none. At width 1400 the gradients fill two buckets.
 TEST_CASE_FIXTURE(Job, "any number of ranks learns what one process does, and prints it once") {
-  const std::pair<int, std::string> jobs[] = {
+  struct Launch {
+    int ranks;
+    std::string flags;
+  };
+  const Launch launches[] = {
       {2, "--width 1400 --lr 0.001"}, {3, "--input pinned"}, {5, "--no-fuse"}, {3, "--device emu"}};
-  for (const auto& [ranks, flags] : jobs) {
+  for (const auto& [ranks, flags] : launches) {
     INFO(ranks, " ranks, ", flags);
     const std::string command = kTrain + flags + " --epochs 1 --batch-size 4 --json run.json --save ";
     run(command + "alone.safetensors");
