@@ -1,6 +1,6 @@
 #include "core/tensor_type.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

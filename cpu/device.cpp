@@ -1,6 +1,7 @@
 #include "cpu/device.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 
 #include <cstdlib>

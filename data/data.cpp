@@ -1,6 +1,6 @@
 #include "data/data.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/error.hpp"
 #include "data/builtin.hpp"

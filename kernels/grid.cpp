@@ -1,6 +1,6 @@
 #include "kernels/grid.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,6 +1,7 @@
 #include "kernels/ladders.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 

@@ -1,6 +1,7 @@
 #include "nets/nets.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

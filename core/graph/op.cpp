@@ -1,6 +1,6 @@
 #include "core/graph/op.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,6 +1,6 @@
 #include "core/graph/trace.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // For parsers of bytes that are already in memory. They throw BadInput with no file name, and the caller adds it.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstdint>

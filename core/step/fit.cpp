@@ -1,6 +1,6 @@
 #include "core/step/fit.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "core/step/kernel_spec.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "data/cifar/format.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,5 +1,5 @@
 // PNG and JPEG, through stb. Only these two of its decoders are compiled.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <memory>

@@ -1,6 +1,6 @@
 #include "kernels/emulator/block_runner.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

@@ -1,6 +1,6 @@
 // The `emu` device. As on a GPU, a launcher only queues its kernels, with copies of their arguments.
 // So launchers never see device memory, and a recorded list is simply a queue that is kept.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "kernels/emulator/faults.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>

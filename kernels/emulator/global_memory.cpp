@@ -1,6 +1,6 @@
 #include "kernels/emulator/global_memory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

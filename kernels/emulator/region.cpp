@@ -1,6 +1,6 @@
 #include "kernels/emulator/region.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

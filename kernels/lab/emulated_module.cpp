@@ -1,7 +1,7 @@
 #include "kernels/lab/emulated_module.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "kernels/libraries/context.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

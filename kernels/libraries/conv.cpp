@@ -1,5 +1,5 @@
 // Convolution through cuDNN. Its three passes have one form: two operands, a result, and a choice of algorithms.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

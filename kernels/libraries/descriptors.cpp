@@ -1,6 +1,6 @@
 #include "kernels/libraries/descriptors.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

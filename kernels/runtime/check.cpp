@@ -1,6 +1,6 @@
 #include "kernels/runtime/check.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <exception>

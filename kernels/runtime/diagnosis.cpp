@@ -1,6 +1,6 @@
 #include "kernels/runtime/diagnosis.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace engine::gpu {
 namespace {

@@ -1,6 +1,6 @@
 // A real GPU. The emulator cannot test this file, so it does as little as it can.
 #include <cuda_runtime_api.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // Every download here is from a server of the test's own.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <csignal>

@@ -1,5 +1,5 @@
 // engine plan, and what train does when memory is short.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include "tests/support/program.hpp"

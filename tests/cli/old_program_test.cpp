@@ -1,5 +1,5 @@
 // The command lines and the checkpoints of the course's PyTorch program.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <regex>
 

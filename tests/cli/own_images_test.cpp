@@ -1,5 +1,5 @@
 // Training on folders of images, `data show` and `predict`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

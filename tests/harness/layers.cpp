@@ -1,7 +1,7 @@
 #include "tests/harness/layers.hpp"
 
 #include <doctest/doctest.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

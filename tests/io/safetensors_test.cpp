@@ -1,6 +1,6 @@
 #include "core/io/safetensors.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/support/files.hpp"
 

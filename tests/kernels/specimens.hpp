@@ -1,7 +1,7 @@
 // Small kernels for testing the emulator: most hold one planted mistake, and have a correct twin.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "tests/lab/answers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/support/full_run.hpp"
 #include "tests/support/skip.hpp"

@@ -1,5 +1,5 @@
 // Real jobs under mpirun, whose ranks talk through shared memory.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cmath>

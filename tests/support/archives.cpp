@@ -1,6 +1,6 @@
 #include "tests/support/archives.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <numeric>

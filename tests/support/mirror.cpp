@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 #include <doctest/doctest.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <cstdlib>

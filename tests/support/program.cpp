@@ -1,7 +1,7 @@
 #include "tests/support/program.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pty.h>
 #include <sys/wait.h>
 

@@ -1,6 +1,6 @@
 #include "tools/cli/card_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

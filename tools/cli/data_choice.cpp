@@ -1,6 +1,7 @@
 #include "tools/cli/data_choice.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 #include "tools/cli/kernel_choice.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <system_error>

@@ -1,6 +1,6 @@
 #include "tools/cli/old_flags.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <memory>

@@ -1,6 +1,7 @@
 #include "tools/cli/progress_bar.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 #include "tools/cli/spelling.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cctype>
 #include <map>

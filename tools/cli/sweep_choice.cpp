@@ -1,6 +1,6 @@
 #include "tools/cli/sweep_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -1,6 +1,6 @@
 #include "tools/cli/train_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/error.hpp"
 #include "core/io/output_file.hpp"

@@ -1,7 +1,7 @@
 #include "tools/counts/source_line.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <link.h>
 
 #include <algorithm>

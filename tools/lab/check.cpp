@@ -1,6 +1,6 @@
 #include "tools/lab/check.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,7 @@
 #include "tools/lab/feedback.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <sstream>
 

@@ -1,7 +1,7 @@
 #include "tools/lab/module.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

@@ -1,6 +1,6 @@
 #include "tools/lab/plugins.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

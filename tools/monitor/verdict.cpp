@@ -1,6 +1,6 @@
 #include "tools/monitor/verdict.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

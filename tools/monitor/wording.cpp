@@ -1,6 +1,7 @@
 #include "tools/monitor/wording.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/text.hpp"
 #include "tools/support/json_file.hpp"

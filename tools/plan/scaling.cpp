@@ -1,6 +1,6 @@
 #include "tools/plan/scaling.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "tools/probe/machine.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/utsname.h>
 
 #include <limits>

@@ -1,6 +1,7 @@
 // Two runs may fuse differently, so their kernels need not pair off. A layer's pass is in both, and is what is
 // compared.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

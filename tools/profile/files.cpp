@@ -1,5 +1,5 @@
 // A profile's JSON files.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/io/input_file.hpp"
 #include "core/text.hpp"

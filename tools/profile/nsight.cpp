@@ -1,6 +1,6 @@
 #include "tools/profile/nsight.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/error.hpp"
 #include "kernels/runtime/profiling.hpp"

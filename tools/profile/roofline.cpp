@@ -1,5 +1,5 @@
 // Each kernel's speed against its FLOPs for each byte, under the roofs that the machine's limits make.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

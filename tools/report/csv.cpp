@@ -1,6 +1,7 @@
 #include "tools/support/csv.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tools/report/figures.hpp"
 #include "tools/report/report.hpp"

@@ -1,5 +1,6 @@
 // The report as one HTML page.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tools/report/charts.hpp"
 #include "tools/report/markup.hpp"

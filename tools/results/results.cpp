@@ -1,6 +1,7 @@
 #include "tools/results/results.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "tools/sweep/agenda.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>

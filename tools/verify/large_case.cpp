@@ -1,6 +1,6 @@
 #include "tools/verify/large_case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // libFuzzer's entry points. ENGINE_FUZZ_PARSER names the parser, and its seeds are written into ENGINE_FUZZ_CORPUS.
 // With neither, it lists the parsers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <cstdlib>

@@ -1,5 +1,6 @@
 // engine bench
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <sstream>

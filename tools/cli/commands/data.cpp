@@ -1,5 +1,6 @@
 // engine data download, and engine data show
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/error.hpp"
 #include "data/survey.hpp"

@@ -1,5 +1,6 @@
 // engine measure: one configuration of a sweep, which runs it as a process of its own.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/error.hpp"
 #include "core/io/output_file.hpp"

@@ -1,5 +1,6 @@
 // engine predict
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 

@@ -1,5 +1,6 @@
 // engine profile, and the step that it has Nsight run
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 
