@@ -97,7 +97,7 @@ void add_to_filter(const ConvSpec& spec, const TileSums& sums, Range channels, R
       Block sum = sums[c - channels.begin][block - blocks.begin];
       for (int part = 0; spec.groups > 1 && part < Block::kParts; ++part) {
         const Ints member = lane_numbers() + static_cast<int>(block * kBlock + part * kLanes - group * outputs);
-        sum.parts[part] = (member >= 0) & (member < static_cast<int>(outputs)) ? sum.parts[part] : Floats{};
+        sum.parts[part] = ((member >= 0) & (member < static_cast<int>(outputs))) ? sum.parts[part] : Floats{};
       }
       sum.add_to(tap + ((block - group) * inputs + c) * spec.window.taps() * kBlock);
     }

@@ -8,14 +8,21 @@ target_link_libraries(engine_kernels PRIVATE engine_kernels_emu Boost::context O
 engine_library(engine_race_hooks EXCLUDE_FROM_ALL race_hooks.cpp)
 target_link_libraries(engine_race_hooks PUBLIC engine_kernels)
 
+# Emulated kernels need g++, whatever builds the rest. Clang splits a float4 before its sanitizer sees it, and does not
+# check a copied one's alignment, so the emulator would count conflicts that are not there, and miss faults that are.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(emulated_kernel_compiler ${CMAKE_CXX_COMPILER} CACHE INTERNAL "")
+else()
+  find_program(ENGINE_GXX g++ REQUIRED DOC "The compiler of emulated kernels")
+  message(STATUS "Compiling emulated kernels with ${ENGINE_GXX}")
+  set(emulated_kernel_compiler ${ENGINE_GXX} CACHE INTERNAL "")
+endif()
+
 # A checked kernel calls the emulator before each access, and its debug information names the line. The optimiser is
 # held back from splitting a float4, hoisting a load or copying a block, so that the accesses are those in the source.
 # With DWARF 5, addr2line 2.40 can name the wrong file.
-set(options -fsanitize=thread -gdwarf-4 -g1 -O1 -finline-functions)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  list(APPEND options -fno-tree-sra -fno-tree-loop-im -fno-thread-jumps --param=tsan-instrument-func-entry-exit=0)
-endif()
-set(checked_kernel_options ${options} CACHE INTERNAL "")
+set(checked_kernel_options -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -gdwarf-4 -g1
+    -O1 -finline-functions -fno-tree-sra -fno-tree-loop-im -fno-thread-jumps CACHE INTERNAL "")
 
 # engine_emulated_kernels(NAME emu|emu_checked SOURCE...) makes a library of .cu files compiled as C++.
 # The sanitizers only insert calls. The emulator defines what they call, so no sanitizer library is linked.
@@ -23,6 +30,10 @@ function(engine_emulated_kernels name build)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
   engine_library(${name} EXCLUDE_FROM_ALL ${ARGN} ${PROJECT_SOURCE_DIR}/kernels/cuda.cuh)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  if(NOT emulated_kernel_compiler STREQUAL CMAKE_CXX_COMPILER)
+    set_property(TARGET ${name} PROPERTY
+                 CXX_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/replace_compiler.sh ${emulated_kernel_compiler})
+  endif()
   target_link_libraries(${name} PUBLIC engine_kernels)
   target_compile_definitions(${name} PRIVATE ENGINE_KERNELS=${build})
   target_compile_options(${name} PRIVATE

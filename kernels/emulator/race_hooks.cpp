@@ -2,7 +2,6 @@
 // barriers, so we define those functions ourselves, and pass the accesses to our own monitor.
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/emulator/block_runner.hpp"
 
@@ -49,22 +48,6 @@ void __tsan_write_range(void* address, std::size_t bytes) { note(address, bytes,
 ENGINE_ATOMIC_HOOKS(8, std::uint8_t);
 ENGINE_ATOMIC_HOOKS(32, std::uint32_t);
 ENGINE_ATOMIC_HOOKS(64, std::uint64_t);
-
-// Clang sends copies of whole structures here.
-void* __tsan_memmove(void* destination, const void* source, std::size_t bytes) {
-  note(source, bytes, Verb::kRead);
-  note(destination, bytes, Verb::kWrite);
-  return std::memmove(destination, source, bytes);
-}
-void* __tsan_memcpy(void* destination, const void* source, std::size_t bytes) {
-  note(source, bytes, Verb::kRead);
-  note(destination, bytes, Verb::kWrite);
-  return std::memcpy(destination, source, bytes);
-}
-void* __tsan_memset(void* destination, int value, std::size_t bytes) {
-  note(destination, bytes, Verb::kWrite);
-  return std::memset(destination, value, bytes);
-}
 
 // These serve ThreadSanitizer's stack traces and its check of virtual calls, which have no bearing on shared memory.
 void __tsan_init() {}

@@ -20,4 +20,4 @@ if(ENGINE_HAS_CUDA)
   set(nvcc ${CMAKE_CUDA_COMPILER})
 endif()
 set_source_files_properties(compile.cpp TARGET_DIRECTORY engine_tools PROPERTIES COMPILE_DEFINITIONS
-  "ENGINE_CHECKED_OPTIONS=\"${options}\";ENGINE_BUILT_WITH_CXX=\"${CMAKE_CXX_COMPILER}\";ENGINE_BUILT_WITH_NVCC=\"${nvcc}\"")
+  "ENGINE_CHECKED_OPTIONS=\"${options}\";ENGINE_BUILT_WITH_CXX=\"${emulated_kernel_compiler}\";ENGINE_BUILT_WITH_NVCC=\"${nvcc}\"")

@@ -103,7 +103,7 @@ std::vector<Command> prepare_for_emulator(const Submission& submission, const fs
           words_of(fmt::format("-std=c++20 -fPIC -shared module.o margins.cpp -o {}", kModuleName))};
 }
 
-// g++ and clang write NAME:12:3: error, and nvcc writes NAME(12): error.
+// g++ writes NAME:12:3: error, and nvcc writes NAME(12): error.
 int line_of(const std::string& diagnostic) {
   if (!diagnostic.starts_with(kSourceName) || diagnostic.size() == kSourceName.size()) return 0;
   return static_cast<int>(std::strtol(&diagnostic[kSourceName.size() + 1], nullptr, 10));
