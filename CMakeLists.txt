@@ -4,6 +4,8 @@ project(engine VERSION 0.1.0 LANGUAGES CXX
 
 option(ENGINE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ENGINE_WERROR "Treat warnings as errors" OFF)
+option(ENGINE_UNITY "Compile the files of each folder as one, which is several times quicker" ON)
+option(ENGINE_PORTABLE "Build for every instruction set and card, and not only for this machine's" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -15,6 +17,13 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # for libraries in a conda environment or the CUDA Toolkit
+
+find_program(ENGINE_CCACHE ccache)
+foreach(language CXX CUDA)
+  if(ENGINE_CCACHE AND NOT DEFINED CMAKE_${language}_COMPILER_LAUNCHER)
+    set(CMAKE_${language}_COMPILER_LAUNCHER ${ENGINE_CCACHE})
+  endif()
+endforeach()
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

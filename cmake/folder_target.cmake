@@ -1,7 +1,24 @@
 add_library(engine_warnings INTERFACE)
 target_compile_options(engine_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>"  # it takes the files of a unity build for headers
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${ENGINE_WERROR}>>:-Werror>")
+
+# engine_unity(TARGET) compiles the .cpp files that the target has so far as one file for each folder, since most of a
+# small file's time goes to its headers. So files in one folder may not reuse a name, even in an unnamed namespace.
+# CMake leaves out a file that has compile options of its own.
+function(engine_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ENGINE_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 
 # engine_library(NAME SOURCE...) makes a static library that sees its own top-level folder, and those of the
 # libraries that it links, and no other. So an include that points the wrong way, such as "cpu/..." in core/,
@@ -16,6 +33,7 @@ function(engine_library name)
   add_library(${name} STATIC ${ARGN})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${view}>)
   target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:engine_warnings>)
+  engine_unity(${name})
 endfunction()
 
 # engine_module(NAME SOURCE...) makes libengine_NAME.so, for core/module.hpp to load. It holds no copy of the engine.

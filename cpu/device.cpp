@@ -31,22 +31,29 @@ struct InstructionSet {
   ProbeKernels (*probe_kernels)(const Target&);
 };
 
+constexpr std::string_view kHowToBuildAll = "To build for every processor, configure with -DENGINE_PORTABLE=ON.";
+
+// Those that were built, and that this processor can run.
 std::vector<InstructionSet> supported_sets() {
-#ifdef __aarch64__
-  return {{"neon", neon::registry, neon::probe_kernels}};
-#else
   std::vector<InstructionSet> sets;
-#ifdef __x86_64__
+#ifdef ENGINE_HAS_AVX512
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq")) {
     sets.push_back({"avx512", avx512::registry, avx512::probe_kernels});
   }
+#endif
+#ifdef ENGINE_HAS_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     sets.push_back({"avx2", avx2::registry, avx2::probe_kernels});
 #endif
-  sets.push_back({"baseline", baseline::registry, baseline::probe_kernels});
-  return sets;
+#ifdef ENGINE_HAS_NEON
+  sets.push_back({"neon", neon::registry, neon::probe_kernels});
 #endif
+#ifdef ENGINE_HAS_BASELINE
+  sets.push_back({"baseline", baseline::registry, baseline::probe_kernels});
+#endif
+  if (sets.empty()) throw Unavailable(fmt::format("this program was built for a newer processor. {}", kHowToBuildAll));
+  return sets;
 }
 
 Backend cpu_backend(int threads, const InstructionSet& set) {
@@ -112,8 +119,8 @@ std::unique_ptr<Device> make_cpu(int threads, std::string_view instruction_set) 
   for (const cpu::InstructionSet& set : cpu::supported_sets()) {
     if (equal_ignoring_case(set.name, instruction_set)) return std::make_unique<cpu::CpuDevice>(threads, set);
   }
-  throw Unavailable(fmt::format("ENGINE_SIMD={}: this processor runs only {}.", instruction_set,
-                                fmt::join(cpu_instruction_sets(), ", ")));
+  throw Unavailable(fmt::format("ENGINE_SIMD={}: this build runs only {} on this processor. {}", instruction_set,
+                                fmt::join(cpu_instruction_sets(), ", "), cpu::kHowToBuildAll));
 }
 
 ProbeKernels cpu_probe_kernels(const Backend& backend) {

@@ -8,6 +8,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 engine_library(engine_test_support ${support})
 target_link_libraries(engine_test_support PUBLIC engine_core doctest::doctest ZLIB::ZLIB
                       PRIVATE nlohmann_json::nlohmann_json util)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # some tests have their own
 target_compile_definitions(engine_test_support PRIVATE ENGINE_PROGRAM="$<TARGET_FILE:engine>")
 
 # engine_test(FOLDER LIBRARY... [SUITES SUITE...]) makes the program test_FOLDER from the sources in tests/FOLDER.
@@ -19,6 +20,7 @@ function(engine_test folder)
     list(FILTER sources EXCLUDE REGEX "images_test.cpp$")
   endif()
   add_executable(test_${folder} ${sources})
+  engine_unity(test_${folder})
   target_link_libraries(test_${folder} PRIVATE engine_test_support engine_warnings ${arg_UNPARSED_ARGUMENTS})
   if(NOT arg_SUITES)
     add_test(NAME ${folder} COMMAND test_${folder})
@@ -31,7 +33,7 @@ function(engine_test folder)
 endfunction()
 
 engine_test(core engine_cpu engine_kernels engine_nets)
-set_source_files_properties(core/test_ladders.cpp PROPERTIES COMPILE_DEFINITIONS ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(test_core PRIVATE ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
 engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
             SUITES cpu emu races conflicts layers gpu gpu_libraries)
 

@@ -11,7 +11,7 @@
 namespace engine {
 namespace {
 
-using Names = std::vector<std::string>;
+using OpNames = std::vector<std::string>;
 
 RunSpec spec_of(const Net& net) { return {.net = net, .net_options = {.width = 6}, .train_images = 256}; }
 
@@ -19,8 +19,8 @@ Graph first_step(const RunSpec& spec, const Backend& backend = make_cpu(1)->back
   return plan_run(spec, Selector(backend, Precision::kFp32)).steps.at(0).schedule.graph;
 }
 
-Names ops_of(const Graph& graph, std::string_view layer) {
-  Names names;
+OpNames ops_of(const Graph& graph, std::string_view layer) {
+  OpNames names;
   for (const Node& node : graph.nodes) {
     if (node.layer == layer) names.emplace_back(node.op->name());
   }
@@ -58,18 +58,18 @@ TEST_CASE("NaiveNet's parameters have PyTorch's names and shapes") {
 
 TEST_CASE("fusion joins both passes, and no gradient is computed for the images") {
   RunSpec spec = spec_of(find_net("naive"));
-  CHECK(ops_of(first_step(spec), "conv1") == Names{"conv_relu_pool", "pooled_conv_weight_grad"});
+  CHECK(ops_of(first_step(spec), "conv1") == OpNames{"conv_relu_pool", "pooled_conv_weight_grad"});
   CHECK(ops_of(first_step(spec), "conv2") ==
-        Names{"conv_relu_pool", "flatten", "flatten_grad", "pooled_conv_weight_grad", "pooled_conv_input_grad"});
+        OpNames{"conv_relu_pool", "flatten", "flatten_grad", "pooled_conv_weight_grad", "pooled_conv_input_grad"});
   spec.fuse = false;
   CHECK(ops_of(first_step(spec), "conv1") ==
-        Names{"conv", "relu", "max_pool", "max_pool_grad", "relu_grad", "conv_weight_grad"});
+        OpNames{"conv", "relu", "max_pool", "max_pool_grad", "relu_grad", "conv_weight_grad"});
 }
 
 TEST_CASE("fusion happens only where the device has a kernel") {
   CHECK(ops_of(first_step_without("pooled_conv_input_grad"), "conv2") ==
-        Names{"conv_relu_pool", "flatten", "flatten_grad", "max_pool_grad", "pooled_conv_weight_grad",
-              "conv_input_grad"});
+        OpNames{"conv_relu_pool", "flatten", "flatten_grad", "max_pool_grad", "pooled_conv_weight_grad",
+                "conv_input_grad"});
   CHECK(ops_of(first_step_without("conv_relu_pool"), "conv1").front() == "conv");
 }
 

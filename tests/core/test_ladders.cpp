@@ -14,7 +14,7 @@
 namespace engine::test {
 namespace {
 
-using Names = std::set<std::string_view>;
+using KernelNames = std::set<std::string_view>;
 
 // One layer for each ladder.
 Tensor ladder_net(const Scope& net, Tensor x, const NetOptions& options) {
@@ -33,8 +33,8 @@ RunPlan plan_with(const Selector& selector) {
   return plan_run({.net = {"Ladders", ladder_net}, .train_images = 4, .test_images = 4}, selector);
 }
 
-Names kernels_of(std::string_view op, const std::string& kernels, Precision precision = Precision::kTf32) {
-  Names names;
+KernelNames kernels_of(std::string_view op, const std::string& kernels, Precision precision = Precision::kTf32) {
+  KernelNames names;
   const RunPlan plan = plan_with(selector_for(kernels, precision));
   for (const PlannedStep& step : plan.steps) {
     for (const Implementation* implementation : step.schedule.implementations) {
@@ -52,8 +52,8 @@ TEST_CASE("each rung has a file and a number, and --kernels plans with it") {
       INFO(kernels);
       CHECK(std::filesystem::is_regular_file(std::filesystem::path(ENGINE_SOURCE) / rung.file));
       CHECK(rung_number(rung.op, rung.kernel) == ++number);
-      CHECK(kernels_of(rung.op, kernels) == Names{rung.kernel});
-      CHECK(kernels_of(rung.op, std::string(ladder.name) + '=' + std::to_string(number)) == Names{rung.kernel});
+      CHECK(kernels_of(rung.op, kernels) == KernelNames{rung.kernel});
+      CHECK(kernels_of(rung.op, std::string(ladder.name) + '=' + std::to_string(number)) == KernelNames{rung.kernel});
     }
   }
   CHECK(rung_number("conv_weight_grad", "2_coalesced") == 2);
@@ -61,7 +61,7 @@ TEST_CASE("each rung has a file and a number, and --kernels plans with it") {
 }
 
 TEST_CASE("a rung goes by its file too, and one that is not there is refused") {
-  CHECK(kernels_of("linear", "gemm=5_register_tiled") == Names{"gemm_register_tiled"});
+  CHECK(kernels_of("linear", "gemm=5_register_tiled") == KernelNames{"gemm_register_tiled"});
   CHECK(kernels_of("conv_weight_grad", "conv_weight_grad=2").contains("2_coalesced"));
   for (const char* kernels : {"gemm=0", "gemm=7", "conv=1_serial", "fusion=10"}) {
     CHECK_THROWS_WITH_AS(selector_for(kernels, Precision::kTf32), doctest::Contains("has no such rung"), BadInput);
@@ -80,14 +80,14 @@ TEST_CASE("training uses the top rung that its precision allows") {
     INFO(std::string(ladder.name));
     const Rung& top = ladder.rungs.back();
     const Rung& in_fp32 = top.kernel.ends_with("tensor_core") ? ladder.rungs[ladder.rungs.size() - 2] : top;
-    CHECK(kernels_of(top.op, "own", Precision::kTf32) == Names{top.kernel});
-    CHECK(kernels_of(top.op, "own", Precision::kFp32) == Names{in_fp32.kernel});
+    CHECK(kernels_of(top.op, "own", Precision::kTf32) == KernelNames{top.kernel});
+    CHECK(kernels_of(top.op, "own", Precision::kFp32) == KernelNames{in_fp32.kernel});
   }
 }
 
 TEST_CASE("a rung of GEMM or convolution runs the gradients too, unfused") {
   for (const char* op : {"conv_input_grad", "conv_weight_grad", "linear_input_grad", "linear_weight_grad"}) {
-    CHECK(kernels_of(op, "conv=1_naive,linear=1_naive") == Names{"1_naive"});
+    CHECK(kernels_of(op, "conv=1_naive,linear=1_naive") == KernelNames{"1_naive"});
   }
   for (const char* op : {"conv_relu_pool", "pooled_conv_weight_grad"}) {
     CHECK_FALSE(kernels_of(op, "own").empty());

@@ -48,7 +48,7 @@ std::string attributes(const Problem& problem) {
   return {};
 }
 
-std::string describe(const Problem& problem) {
+std::string describe_layer(const Problem& problem) {
   std::string text = to_string(problem) + ", " + attributes(problem);
   for (const Types& types : {problem.inputs, problem.outputs}) {
     for (const TensorType& type : types) text += type.role == Role::kImage ? ", an image" : "";
@@ -96,7 +96,7 @@ std::map<std::string, Layer> layers_of(const Net& net, const std::vector<Subject
       for (const Node& node : graph.nodes) {
         const Problem problem = graph.problem(node);
         if (attributes(problem).empty()) continue;
-        Layer& layer = layers[describe(problem)];
+        Layer& layer = layers[describe_layer(problem)];
         layer.problem = problem;
         layer.selected[&subject] = &selector.select(graph, node);  // not a view, which runs nothing
       }

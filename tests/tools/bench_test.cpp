@@ -10,8 +10,6 @@
 namespace engine::test {
 namespace {
 
-using bench::Outcome;
-
 const Implementation& usual_kernel(const Device& device, const Problem& problem) {
   for (const Implementation& kernel : *device.backend().registry) {
     if (kernel.op == problem.op->name() && !kernel.refusal(problem, device.backend().target)) return kernel;
@@ -84,11 +82,11 @@ TEST_CASE("a wrong kernel is named, is not timed, and is ranked below a right on
   const std::array reasons{"output 0 at (0, 0, 0, 0)", "output 0 at (0, 2, 0, 0) is nan", "in the padding",
                            "input 0 was overwritten"};
   for (std::size_t place = 1; place <= reasons.size(); ++place) {
-    CHECK(contest.ranking[place].outcome == Outcome::kWrong);
+    CHECK(contest.ranking[place].outcome == bench::Outcome::kWrong);
     CHECK(contains(contest.ranking[place].reason, reasons.at(place - 1)));
     CHECK_FALSE(contest.ranking[place].timing);
   }
-  CHECK(contest.ranking[5].outcome == Outcome::kRefused);
+  CHECK(contest.ranking[5].outcome == bench::Outcome::kRefused);
   CHECK(contains(bench::to_table(contest), "WRONG: input 0 was overwritten"));
   CHECK(bench::to_json(contest, {}, {})["kernels"][1]["ms"].is_null());
 }

@@ -6,7 +6,7 @@
 namespace engine::test {
 namespace {
 
-Tensor forward(const Scope& net, Tensor x, const NetOptions& options) {
+Tensor normalised_net(const Scope& net, Tensor x, const NetOptions& options) {
   x = conv(net / "conv", x, {.channels = 5, .kernel = 3, .stride = 2, .bias = false});
   batch_norm(net / "idle", x);
   x = relu(batch_norm(net / "bn", x));
@@ -14,7 +14,7 @@ Tensor forward(const Scope& net, Tensor x, const NetOptions& options) {
 }
 
 struct NormalisedNet {
-  static constexpr Net kNet{"Normalised", forward};
+  static constexpr Net kNet{"Normalised", normalised_net};
   static constexpr Index kStepsPerEpoch = 7;
 
   std::unique_ptr<Device> cpu = make_cpu(1);

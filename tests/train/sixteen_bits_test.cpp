@@ -10,13 +10,13 @@
 namespace engine::test {
 namespace {
 
-Tensor forward(const Scope& net, Tensor x, const NetOptions& options) {
+Tensor small_net(const Scope& net, Tensor x, const NetOptions& options) {
   x = conv(net / "conv", x, {.channels = 5, .kernel = 3, .stride = 4, .bias = false});
   return linear(net / "fc", global_avg_pool(relu(batch_norm(net / "bn", x))), options.classes);
 }
 
 struct SixteenBitRuns {
-  static constexpr Net kNet{"Small", forward};
+  static constexpr Net kNet{"Small", small_net};
 
   std::unique_ptr<Device> a100 = make_emulator(find_card("a100"));
   Recipe recipe{.seed = 3, .learning_rate = 0.1F, .batch_size = 10};

@@ -13,12 +13,12 @@
 namespace engine::cli {
 namespace {
 
-constexpr std::size_t kLinesShown = 8;
+constexpr std::size_t kCountedLinesShown = 8;
 
 void print_lines(const bench::Measurement& entry, const lab::Submission& submission) {
   std::vector<LineCounts> lines = by_source_line(entry.counts_by_code);
   for (LineCounts& line : lines) line.file = lab::with_real_name(line.file, submission);
-  say("\n{}{}", bench::to_table(lines, kLinesShown), bench::kCountsNote);
+  say("\n{}{}", bench::to_table(lines, kCountedLinesShown), bench::kCountsNote);
 }
 
 // A kernel that has passed is run in this process, beside the engine's own.

@@ -82,7 +82,7 @@ void print_mark(const lab::Mark& mark) {
       mark.verdict.passed() ? "" : ": ", list_kinds(mark.verdict));
 }
 
-void write_json(const GradeChoice& choice, const fs::path& path, const std::vector<lab::Mark>& marks) {
+void write_marks_json(const GradeChoice& choice, const fs::path& path, const std::vector<lab::Mark>& marks) {
   Json submissions = Json::array();
   for (const lab::Mark& mark : marks) submissions.push_back(to_json(mark.verdict));
   write_json_file(path, {{"format_version", kJsonFormatVersion},
@@ -112,7 +112,7 @@ void grade(GradeChoice choice) {
   }
   write_atomically(csv, {to_csv(marks, choice.points, options.seed)});
   write_json_file(results, to_gradescope(marks, choice.points, options.seed));
-  if (choice.check.json) write_json(choice, *choice.check.json, marks);
+  if (choice.check.json) write_marks_json(choice, *choice.check.json, marks);
   say("\n{} of {} passed. Wrote {} and {}",
       std::ranges::count_if(marks, [](const lab::Mark& mark) { return mark.verdict.passed(); }), marks.size(),
       csv.string(), results.string());
