@@ -13,17 +13,19 @@ dependencies:
   - nlohmann_json
   - cli11
   - doctest
-  - libboost-devel
+  - zstd
+  - lz4-c
   - zlib
   - libarchive
   - libcurl
   - openssl
   - openmpi
-  # The rest is for the GPU. CUDA 12 runs on more cards and older drivers than 13 does.
+  # The rest is for the gpu and emu devices. CUDA 12 runs on more cards and older drivers than 13 does.
   - cuda-version=12.4
   - cuda-nvcc
   - cuda-cudart-dev
   - cuda-cudart-static
+  - cuda-cccl
   - cuda-nvtx-dev
   - cuda-profiler-api
   - libcublas-dev

@@ -1,3 +1,11 @@
+# How every target is compiled.
+find_program(ENGINE_CCACHE ccache)
+foreach(language CXX CUDA)
+  if(ENGINE_CCACHE AND NOT DEFINED CMAKE_${language}_COMPILER_LAUNCHER)
+    set(CMAKE_${language}_COMPILER_LAUNCHER ${ENGINE_CCACHE})
+  endif()
+endforeach()
+
 add_library(engine_warnings INTERFACE)
 target_compile_options(engine_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
@@ -14,7 +22,7 @@ function(engine_unity target)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     cmake_path(GET source PARENT_PATH folder)
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    file(RELATIVE_PATH folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/.. ${folder})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
@@ -44,4 +52,14 @@ function(engine_module name)
   target_link_libraries(engine_${name} PRIVATE engine_warnings)
   set_target_properties(engine_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_NAME ${name})
   set_property(GLOBAL APPEND PROPERTY ENGINE_MODULES engine_${name})
+endfunction()
+
+# engine_group(NAME TARGET...) names those of the targets that this machine can build, for the scripts to ask for.
+function(engine_group name)
+  add_custom_target(${name})
+  foreach(target IN LISTS ARGN)
+    if(TARGET ${target})
+      add_dependencies(${name} ${target})
+    endif()
+  endforeach()
 endfunction()

@@ -13,8 +13,8 @@ void* load_module(std::string_view name, std::string_view library, std::string_v
   const auto path =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename(fmt::format("libengine_{}.so", name));
   if (!std::filesystem::exists(path)) {
-    throw Unavailable(
-        fmt::format("{} is missing. It is built when CMake finds {}. {}", path.string(), library, advice));
+    throw Unavailable(fmt::format("{} is missing. `cmake --build {}` builds it, if CMake finds {}. {}", path.string(),
+                                  path.parent_path().string(), library, advice));
   }
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "engine_module") : nullptr;

@@ -5,7 +5,7 @@ target_link_libraries(engine_cpu PUBLIC engine_core PRIVATE OpenMP::OpenMP_CXX)
 # The kernels are compiled once for each instruction set; simd.hpp turns the definition into a target.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(instruction_sets AVX512 AVX2 BASELINE)
-  if(NOT (ENGINE_PORTABLE OR CMAKE_CROSSCOMPILING))
+  if(NOT (ENGINE_PORTABLE OR ENGINE_ALL_SIMD OR CMAKE_CROSSCOMPILING))
     execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null
                     OUTPUT_VARIABLE native COMMAND_ERROR_IS_FATAL ANY)
     if(native MATCHES __AVX512VL__ AND native MATCHES __AVX512BW__ AND native MATCHES __AVX512DQ__)

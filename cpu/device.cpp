@@ -31,7 +31,7 @@ struct InstructionSet {
   ProbeKernels (*probe_kernels)(const Target&);
 };
 
-constexpr std::string_view kHowToBuildAll = "To build for every processor, configure with -DENGINE_PORTABLE=ON.";
+constexpr std::string_view kHowToBuildAll = "To build for every processor, configure with -DENGINE_ALL_SIMD=ON.";
 
 // Those that were built, and that this processor can run.
 std::vector<InstructionSet> supported_sets() {

@@ -39,26 +39,26 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++:g++ cmake:cmake ninja-build:ninja \
-    libfmt-dev nlohmann-json3-dev libcli11-dev doctest-dev libboost-context-dev \
+    libfmt-dev nlohmann-json3-dev libcli11-dev doctest-dev libzstd-dev liblz4-dev \
     zlib1g-dev libstb-dev libarchive-dev libcurl4-openssl-dev:curl-config libssl-dev libopenmpi-dev openmpi-bin
+  "$root/tools/get-nvcc" --installed >/dev/null || install_pip # CMake will fetch nvcc with it
 }
+
+install_pip() { python3 -m pip --version &>/dev/null || install_packages python3-pip; }
 
 # Clang and libFuzzer, unless ENGINE_CLANG names another Clang that has it.
 install_fuzzing_packages() {
   [[ -n ${ENGINE_CLANG:-} ]] || install_packages clang-19:clang++-19 libclang-rt-19-dev
 }
 
-has_cuda_toolkit() {
-  command -v nvcc >/dev/null || [[ -x ${CUDAToolkit_ROOT:-/usr/local/cuda}/bin/nvcc ]]
-}
-
-# CuTe's headers, cuobjdump and nvdisasm, from NVIDIA's own wheels. Only tests use them.
+# CUTLASS, NVML's header, cuobjdump and nvdisasm, from NVIDIA's own wheels. Only tests use them.
 install_nvidia_test_tools() {
-  local wheels=(nvidia-cutlass==4.2.0.0 nvidia-cuda-cuobjdump==13.2.86 nvidia-cuda-nvdisasm==13.2.86)
+  local wheels=(nvidia-cutlass==4.2.0.0 nvidia-cuda-cuobjdump==13.2.86 nvidia-cuda-nvdisasm==13.2.86
+    nvidia-nvml-dev==13.2.82)
   local folder=$root/.cache/nvidia
   [[ $(cat "$folder/installed" 2>/dev/null) != "${wheels[*]}" ]] || return 0
 
-  python3 -m pip --version &>/dev/null || install_packages python3-pip
+  install_pip
   say "Installing with pip into $folder: ${wheels[*]}"
   rm -rf "$folder"
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
@@ -70,16 +70,15 @@ install_nvidia_test_tools() {
 install_aarch64_tools() {
   install_packages g++-aarch64-linux-gnu qemu-user-static mmdebstrap
   local folder=$root/.cache/aarch64 link
-  [[ ! -f $folder/installed ]] || return 0
+  local packages=(lib{fmt,cli11,zstd,lz4,stb,archive,curl4-openssl,ssl}-dev nlohmann-json3-dev doctest-dev zlib1g-dev libgomp1)
+  [[ $(cat "$folder/installed" 2>/dev/null) != "${packages[*]}" ]] || return 0
 
   rm -rf "$folder"
   mkdir -p "$folder"
-  mmdebstrap --quiet --variant=extract --architectures=arm64 --include=libfmt-dev,nlohmann-json3-dev,libcli11-dev \
-    --include=doctest-dev,libboost-context-dev,zlib1g-dev,libstb-dev,libarchive-dev,libcurl4-openssl-dev,libssl-dev,libgomp1 \
-    bookworm "$folder" >&2
+  mmdebstrap --quiet --variant=extract --architectures=arm64 --include="${packages[*]}" bookworm "$folder" >&2
   # An absolute link would lead out of the folder.
   find "$folder" -type l -lname '/*' | while read -r link; do ln -sfnr "$folder$(readlink "$link")" "$link"; done
-  touch "$folder/installed"
+  echo "${packages[*]}" >"$folder/installed"
 }
 
 # conda_tool NAME PACKAGE... makes the environment .cache/NAME, if it is missing, and prints its path.
@@ -101,20 +100,51 @@ build_folder() {
 
 is_configured() { [[ -f $(build_folder "$1")/build.ninja || -f $(build_folder "$1")/Makefile ]]; }
 
-# A folder that is already configured keeps its generator and its options.
+# cached PRESET NAME prints the value of one of CMake's variables.
+cached() { sed -n "s/^$2:[A-Z]*=//p" "$(build_folder "$1")/CMakeCache.txt"; }
+
+# configure PRESET [CMAKE_FLAG...]. A folder that is already configured keeps its generator and its options.
 configure() {
   if is_configured "$1"; then
-    cmake -S "$root" -B "$(build_folder "$1")" >&2
+    cmake -S "$root" -B "$(build_folder "$1")" "${@:2}" >&2
   else
-    rm -f "$(build_folder "$1")/CMakeCache.txt" # left by an attempt that failed
-    cmake -S "$root" --preset "$1" >&2
+    rm -rf "$(build_folder "$1")"/{CMakeCache.txt,CMakeFiles} # left by an attempt that failed
+    cmake -S "$root" --preset "$1" "${@:2}" >&2
   fi
+}
+
+# CMake keeps the compilers that it first found.
+check_toolkit() {
+  local folder used installed
+  folder=$(build_folder "$1") used=$(cached "$1" CMAKE_CUDA_COMPILER)
+  [[ $used != /* || -x $used ]] || die "$folder was configured with $used, which is gone. Delete that folder, and try again."
+  if [[ $used == */.cache/cuda/* ]] && installed=$("$root/tools/get-nvcc" --installed); then
+    say "note: $folder uses the nvcc that was fetched for it. To use $installed, delete that folder."
+  fi
+}
+
+# announce_build PRESET JOBS TARGET... says how long the build will take. Each kind of file has its mean time on a Xeon.
+announce_build() {
+  local folder cards
+  folder=$(build_folder "$1") cards=$(cached "$1" CMAKE_CUDA_ARCHITECTURES)
+  [[ -f $folder/build.ninja ]] || return 0
+  cmake --build "$folder" --target build.ninja >/dev/null # CMake's errors still show
+  # Given its own file, a dry run stops at the rule that would write that file again.
+  ninja -C "$folder" -f <(echo "include build.ninja") -n "${@:3}" | awk -v jobs="$2" -v cards="$cards" '
+    /Building CXX/ { files++; seconds += /unity_/ ? 8 : 1.5 }
+    /Building CUDA/ { files++; seconds += (/unity_/ ? 15 : 4) * (cards ~ /;/ ? split(cards, list, ";") : 1) }
+    END {
+      minutes = int(seconds / (files && files < jobs ? files : jobs) / 60 + 0.5)
+      time = minutes > 1 ? "about " minutes " minutes" : "a minute or less"
+      if (files) print "Compiling " files (files > 1 ? " files" : " file") ", " jobs " at a time, should take " time "."
+    }' >&2
 }
 
 # build PRESET [TARGET...]
 build() {
-  local preset=$1
+  local preset=$1 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
   shift
-  is_configured "$preset" || configure "$preset"
-  cmake --build "$(build_folder "$preset")" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >&2
+  if is_configured "$preset"; then check_toolkit "$preset"; else configure "$preset"; fi
+  announce_build "$preset" "$jobs" "${@:-all}"
+  cmake --build "$(build_folder "$preset")" --parallel "$jobs" --target "${@:-all}" >&2
 }

@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 jobs:
-  # These machines have no GPU and no CUDA Toolkit, so the CUDA kernels run on the emulator.
+  # These machines have no GPU and no CUDA Toolkit, so the set-up fetches nvcc, and the kernels run on the emulator.
   test:
     strategy:
       fail-fast: false
