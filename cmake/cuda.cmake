@@ -1,35 +1,52 @@
-# Turns the CUDA language on where there is a toolkit, and sets ENGINE_HAS_CUDA.
-option(ENGINE_CUDA "Build the gpu device when a CUDA Toolkit is found" ON)
-
-set(ENGINE_HAS_CUDA OFF)
-if(NOT ENGINE_CUDA)
-  message(STATUS "Building the cpu and emu devices. To add gpu, configure with -DENGINE_CUDA=ON.")
-  return()
-endif()
+# Turns the CUDA language on, and chooses the architectures. Even `emu` needs nvcc, since it runs nvcc's PTX.
+option(ENGINE_CUDA "Build the gpu device as well as emu" ON)
 
 find_package(CUDAToolkit 12 QUIET)
 if(NOT CUDAToolkit_FOUND)
-  message(STATUS "No CUDA Toolkit 12 or later was found: building the cpu and emu devices. To add gpu, install one, "
-                 "put its nvcc on PATH (or pass -DCUDAToolkit_ROOT=DIR), and configure a new build folder.")
-  return()
+  message(FATAL_ERROR "No CUDA Toolkit 12 or later was found. tools/run fetches nvcc, which needs no root and no GPU. "
+                      "Or install a toolkit, and put its nvcc on PATH or pass -DCUDAToolkit_ROOT=DIR.")
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "CUDA compiler")
 endif()
-if(NOT DEFINED ENV{CUDAARCHS})
-  # Plain "90" also embeds PTX, which the driver compiles for later cards.
-  set(cards 75-real 80-real 86-real 90)
-  if(CUDAToolkit_VERSION_MAJOR LESS 13)
-    list(PREPEND cards 61-real)  # the GTX 10 series, which CUDA 13 dropped
+
+# Machine code is built for the cards in this machine, or with ENGINE_PORTABLE for all, if this nvcc knows them.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(cards "")
+  if(ENGINE_PORTABLE)
+    set(cards 60 61 70 75 80 86 90 100 120)
+  elseif(ENGINE_CUDA)
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
+    string(REPLACE . "" cards "${cards}")
+    string(REGEX MATCHALL "[0-9]+" cards "${cards}")
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${cards} CACHE STRING "The cards to compile for")
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known)
+  set(architectures "")
+  foreach(card IN LISTS cards)
+    if(known MATCHES "sm_${card}\n")
+      list(APPEND architectures ${card}-real)
+    endif()
+  endforeach()
+  list(APPEND architectures 75-virtual)
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The cards to compile for")
 endif()
-set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # each target chooses NVIDIA's or ours
 enable_language(CUDA)
 # CMake before 3.25.2 does not know that nvcc has C++20, and would add -std=c++17 after any flag of ours.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
-set(ENGINE_HAS_CUDA ON)
-message(STATUS "Building the gpu device with CUDA ${CUDAToolkit_VERSION} for: ${CMAKE_CUDA_ARCHITECTURES}")
+
+# Our kernels have two forms, for sm_75 and for sm_80 on. The emulator runs their PTX, and a driver compiles it for any
+# later card that the build holds no machine code for.
+list(APPEND CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual)
+list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
+message(STATUS "Compiling kernels with CUDA ${CUDAToolkit_VERSION} for: ${CMAKE_CUDA_ARCHITECTURES}")
+
+# How every .cu file of ours is compiled. Uncompressed, the code and its line numbers would be most of each module.
+add_library(engine_cuda_options INTERFACE)
+target_compile_options(engine_cuda_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xfatbin=--compress-all;-Xcompiler=-O1>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${ENGINE_WERROR}>>:--Werror=all-warnings>")
+target_include_directories(engine_cuda_options SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})

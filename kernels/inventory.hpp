@@ -21,7 +21,7 @@ struct GpuInventory {
   std::vector<GpuInfo> gpus;
   std::string why_none;      // empty when there is a GPU
   std::string driver_cuda;   // the newest CUDA that the driver supports, such as "12.4"; empty with no driver
-  std::string runtime_cuda;  // the CUDA that the program was built with; empty in a build without it
+  std::string runtime_cuda;  // the CUDA that the program was built with; empty with no driver
 };
 
 GpuInventory list_gpus();

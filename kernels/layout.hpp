@@ -29,7 +29,7 @@ class NhwcLayout final : public Layout {
 };
 
 inline const Layout& nhwc_layout() {
-  static NhwcLayout layout;  // if const, Clang would make it read-only, and the destructor from g++ writes to it
+  static const NhwcLayout layout;
   return layout;
 }
 

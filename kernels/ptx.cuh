@@ -1,13 +1,9 @@
-// All the PTX that our kernels use. The emulator has a twin of each wrapper, so kernels hold no #if.
+// The PTX that our kernels share.
 // Most of these instructions need sm_75 or sm_80. On earlier cards they compile to a trap, so that a file builds for
 // every architecture, and an implementation's `refusal` keeps it from running there.
 #pragma once
 
 #include "kernels/cuda.cuh"
-
-#ifndef __CUDACC__
-#include "kernels/emulator/ptx.hpp"
-#else
 
 #if __CUDA_ARCH__ >= 800
 #define ENGINE_IS_SM80 true
@@ -144,4 +140,3 @@ __device__ __forceinline__ void copy_async_wait() {
 #undef ENGINE_IS_SM80
 #undef ENGINE_SM75_ASM
 #undef ENGINE_SM80_ASM
-#endif

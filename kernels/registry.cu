@@ -1,7 +1,7 @@
 // Every CUDA implementation. Training, tests and benchmarks all choose from this one list.
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 const Registry& registry() {
   static const Registry all = [] {
@@ -50,4 +50,4 @@ const Registry& registry() {
   return all;
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -1,12 +1,11 @@
-// The registry, and the functions through which each .cu file adds its implementations to it.
+// The functions through which each .cu file adds its implementations to the registry.
 #pragma once
 
 #include "core/device/implementation.hpp"
 #include "kernels/common/storage.cuh"
+#include "kernels/registry.hpp"
 
-namespace engine::ENGINE_KERNELS {
-
-const Registry& registry();
+namespace engine::gpu {
 
 void register_load_batch(Registry& registry);
 void register_depthwise(Registry& registry);
@@ -47,4 +46,4 @@ void register_norm_warp_shuffles(Registry& registry);
 void register_fusion_three_kernels(Registry& registry);
 void register_fusion_relu_in_pool(Registry& registry);
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

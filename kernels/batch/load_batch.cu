@@ -6,7 +6,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread makes one pixel: three bytes from three planes become one quad. All of an image's threads work out
@@ -46,8 +46,8 @@ void launch_load_batch(const Call& call) {
 
 void register_load_batch(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "load_batch", .name = "thread_per_pixel", .launch = launch_load_batch<T>});
+    registry.push_back(Implementation{.op = "load_batch", .name = "thread_per_pixel", .launch = launch_load_batch<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -2,7 +2,7 @@
 #include "kernels/common/band.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread loads four scales once, and applies them to its share of the image.
@@ -48,9 +48,9 @@ void launch_channel_scale_grad(const Call& call) {
 
 void register_channel_scale(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<T>});
-    registry.push_back({.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<T>});
+    registry.push_back(Implementation{.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<T>});
+    registry.push_back(Implementation{.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

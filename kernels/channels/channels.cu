@@ -3,7 +3,7 @@
 #include "kernels/common/band.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // One channel of an input.
@@ -116,10 +116,10 @@ void launch_shuffle(const Call& call) {
 
 void register_channels(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "concat", .name = "gather", .launch = launch_concat<T>});
-    registry.push_back({.op = "slice", .name = "gather", .launch = launch_slice<T>});
-    registry.push_back({.op = "shuffle", .name = "gather", .launch = launch_shuffle<T>});
+    registry.push_back(Implementation{.op = "concat", .name = "gather", .launch = launch_concat<T>});
+    registry.push_back(Implementation{.op = "slice", .name = "gather", .launch = launch_slice<T>});
+    registry.push_back(Implementation{.op = "shuffle", .name = "gather", .launch = launch_shuffle<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -11,7 +11,7 @@
 #include "kernels/common/quad.cuh"
 #include "kernels/common/threads.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kBandQuads = 8;
 constexpr int kBandChannels = kBandQuads * kQuad;
@@ -106,4 +106,4 @@ inline Grid streaming_grid(const PixelRows& rows) {
   return band_grid(rows.channels, std::min(ceil_div(rows.pixels, kBandRows * kTurnsPerThread), kMaxSplits));
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -9,7 +9,7 @@
 #include "core/tensor_type.hpp"
 #include "kernels/cuda.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // Offsets are 64-bit, but counts of pixels, rows and columns are 32-bit, with room to run past the end of a tile.
 constexpr int kMaxCount = 1 << 30;
@@ -49,4 +49,4 @@ class Divisor {
   std::uint32_t multiplier_ = 0;
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/common/divisor.cuh"
 #include "kernels/common/quad.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Pixel {
   int image;
@@ -60,4 +60,4 @@ class ImageGrid {
   Divisor width_;
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/cuda.cuh"
 #include "kernels/layout.hpp"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // The alignment is what lets one instruction load or store all four.
 template <class T>
@@ -56,4 +56,4 @@ constexpr Quad<float> four_of(float value) { return {{value, value, value, value
 
 constexpr Index quads_in(const Shape& activation) { return activation.pixels() * ceil_div(activation.c, kQuad); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

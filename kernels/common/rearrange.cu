@@ -2,7 +2,7 @@
 
 #include "kernels/common/threads.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread writes one element of the copy, so the writes coalesce and the reads may not.
@@ -30,4 +30,4 @@ void launch_rearrange(const Call& call, const float* original, const Axes& order
   launch(call, rearrange, one_thread_each(order.elements()), original, order, copy, order.elements());
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

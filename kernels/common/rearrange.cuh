@@ -3,7 +3,7 @@
 
 #include "kernels/cuda.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // One axis of the copy, and where its elements are in the original.
 struct Axis {
@@ -31,4 +31,4 @@ constexpr Axes transposing(Index rows, Index columns) { return {{{columns, 1}, {
 
 void launch_rearrange(const Call& call, const float* original, const Axes& order, float* copy);
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

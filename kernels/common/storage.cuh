@@ -6,7 +6,7 @@
 
 #include "kernels/ptx.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // Widening loses nothing, so it is implicit. Rounding has to be asked for.
 template <Precision Format>
@@ -78,4 +78,4 @@ void with_storage_of(const Problem& problem, Use use) {
   }
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "core/tensor_type.hpp"
 #include "kernels/cuda.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kWarpLanes = 32;
 constexpr unsigned kWholeWarp = 0xffffffff;
@@ -25,4 +25,4 @@ __device__ __forceinline__ T sum_over_warp(T value) {
   return value;
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

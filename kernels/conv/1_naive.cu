@@ -6,8 +6,8 @@
 // bytes, and uses 4 bytes of each. 2_coalesced.cu lifts it.
 #include "kernels/conv/plain_conv.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace conv_rung_1 {
 
 __global__ void conv_naive(const PlainConv conv) {
   const Index thread = thread_in_grid();
@@ -38,8 +38,8 @@ void launch_conv(const Call& call, const PlainConv& conv) {
   launch(call, conv_naive, one_thread_each(conv.elements()), conv);
 }
 
-}  // namespace
+}  // namespace conv_rung_1
 
-void register_conv_naive(Registry& registry) { register_conv_rung<launch_conv>(registry, "1_naive"); }
+void register_conv_naive(Registry& registry) { register_conv_rung<conv_rung_1::launch_conv>(registry, "1_naive"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,8 +5,8 @@
 // Limit: two loads from global memory for each multiply-add. 3_shared_tiles.cu lifts it.
 #include "kernels/conv/plain_conv.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace conv_rung_2 {
 
 __global__ void conv_coalesced(const PlainConv conv) {
   const Index thread = thread_in_grid();
@@ -37,8 +37,8 @@ void launch_conv(const Call& call, const PlainConv& conv) {
   launch(call, conv_coalesced, one_thread_each(conv.elements()), conv);
 }
 
-}  // namespace
+}  // namespace conv_rung_2
 
-void register_conv_coalesced(Registry& registry) { register_conv_rung<launch_conv>(registry, "2_coalesced"); }
+void register_conv_coalesced(Registry& registry) { register_conv_rung<conv_rung_2::launch_conv>(registry, "2_coalesced"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

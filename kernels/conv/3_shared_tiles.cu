@@ -7,8 +7,8 @@
 // than the 16 multiply-adds after them. 4_register_patches.cu lifts both.
 #include "kernels/conv/plain_conv.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace conv_rung_3 {
 
 constexpr int kTile = 16;
 
@@ -45,8 +45,8 @@ void launch_conv(const Call& call, const PlainConv& conv) {
   launch(call, conv_shared_tiles, {.blocks_x = tiles, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)}, conv);
 }
 
-}  // namespace
+}  // namespace conv_rung_3
 
-void register_conv_shared_tiles(Registry& registry) { register_conv_rung<launch_conv>(registry, "3_shared_tiles"); }
+void register_conv_shared_tiles(Registry& registry) { register_conv_rung<conv_rung_3::launch_conv>(registry, "3_shared_tiles"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -7,8 +7,8 @@
 // gemm/5_register_tiled.cuh lifts both, reading the input through receptive_fields.cuh.
 #include "kernels/conv/plain_conv.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace conv_rung_4 {
 
 constexpr int kSide = 16;  // the threads stand in a square, and a slice has as many terms as its side
 constexpr int kPatch = 4;
@@ -73,10 +73,10 @@ void launch_conv(const Call& call, const PlainConv& conv) {
   launch(call, conv_register_patches, grid, conv);
 }
 
-}  // namespace
+}  // namespace conv_rung_4
 
 void register_conv_register_patches(Registry& registry) {
-  register_conv_rung<launch_conv>(registry, "4_register_patches");
+  register_conv_rung<conv_rung_4::launch_conv>(registry, "4_register_patches");
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

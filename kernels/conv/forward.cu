@@ -4,7 +4,7 @@
 #include "kernels/conv/store_pixels.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 template <class T>
@@ -25,4 +25,4 @@ void register_conv(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

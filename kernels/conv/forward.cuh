@@ -5,7 +5,7 @@
 #include "kernels/conv/receptive_fields.cuh"
 #include "kernels/gemm/gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // The filter with a row for each output channel, and its columns in TapOrder.
 template <class T>
@@ -41,4 +41,4 @@ struct ForwardOperands : ProductPerGroup {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -8,7 +8,7 @@
 #include "kernels/gemm/gemm.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // A row for each pixel of the phase, holding the gradient of the output that saw it through each tap.
@@ -120,7 +120,7 @@ Index workspace_bytes(const Problem& problem, const Target& target) {
 }
 
 template <class Method, class T>
-Implementation input_grad() {
+Implementation input_grad_implementation() {
   return {.op = "conv_input_grad",
           .name = Method::kName,
           .launch = launch_input_grad<Method, T>,
@@ -132,8 +132,8 @@ Implementation input_grad() {
 }  // namespace
 
 void register_conv_input_grad(Registry& registry) {
-  registry.push_back(input_grad<TensorCore, float>());
-  registry.push_back(input_grad<RegisterTiled, float>());
+  registry.push_back(input_grad_implementation<TensorCore, float>());
+  registry.push_back(input_grad_implementation<RegisterTiled, float>());
   for_each_16_bit_storage(registry, [&]<class T>(T) {
     using Method = TensorCore16<T>;
     using Product = OnRoundedFilter<T, launch_input_grad<Method, T>, workspace_bytes<Method>>;
@@ -142,4 +142,4 @@ void register_conv_input_grad(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -10,7 +10,7 @@
 #include "kernels/common/image_grid.cuh"
 #include "kernels/conv/tap_order.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // A phase's rows, or its columns.
 struct PhaseAxis {
@@ -52,4 +52,4 @@ inline std::vector<Phase> phases_of(const ConvSpec& spec) {
   return phases;
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -8,7 +8,7 @@
 #include "kernels/common/rearrange.cuh"
 #include "kernels/gemm/plain_gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // A layer's sizes, with the padding channels, and the orders in which the passes need its tensors.
@@ -127,4 +127,4 @@ Index plain_conv_workspace_bytes(const Problem& problem, const Target& /*target*
   return elements * Index{sizeof(float)};
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

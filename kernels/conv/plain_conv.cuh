@@ -6,7 +6,7 @@
 #include "kernels/conv/product_per_group.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // Each output is a sum of terms: one for each row and column of the filter and each input channel.
 struct PlainConv {
@@ -62,7 +62,7 @@ Index plain_conv_workspace_bytes(const Problem& problem, const Target& target);
 template <LaunchConv Convolve>
 void register_conv_rung(Registry& registry, std::string_view name) {
   for (const std::string_view op : {"conv", "conv_input_grad", "conv_weight_grad"}) {
-    registry.push_back({.op = op,
+    registry.push_back(Implementation{.op = op,
                         .name = name,
                         .launch = [](const Call& call) { launch_as_plain_conv(call, Convolve); },
                         .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
@@ -70,4 +70,4 @@ void register_conv_rung(Registry& registry, std::string_view name) {
   }
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

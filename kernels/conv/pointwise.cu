@@ -5,7 +5,7 @@
 #include "kernels/conv/weight_grad.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // A row for each output channel, and a column for each input. The groups lie one below another.
@@ -121,4 +121,4 @@ void register_pointwise(Registry& registry) {
   register_pass<PointwiseWeightGrad<float>>(registry, {"conv_weight_grad", "linear_weight_grad"});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

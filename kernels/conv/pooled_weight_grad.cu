@@ -6,7 +6,7 @@
 #include "kernels/conv/weight_grad.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // An operand with a line for each channel. Each quad of its depth is one pooling window.
 template <class T>
@@ -157,4 +157,4 @@ void register_pooled_conv_weight_grad(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

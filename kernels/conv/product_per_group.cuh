@@ -5,7 +5,7 @@
 #include "kernels/common/image_grid.cuh"
 #include "kernels/gemm/matrix.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // The channels of one group. Only a lone group can have padding.
 inline int padded_inputs(const ConvSpec& spec) { return checked_count(padded_channels(spec.group_inputs())); }
@@ -32,4 +32,4 @@ RowMajor<T> pixel_rows(const Call& call, std::size_t index) {
   return {{call.input<T>(index)}, grid.pixels(), grid.channels() / groups, grid.channels()};
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

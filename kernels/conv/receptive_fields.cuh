@@ -7,7 +7,7 @@
 #include "kernels/conv/tap_order.cuh"
 #include "kernels/gemm/matrix.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // A row or a column beyond the matrix gets this coordinate, so that the test for the image's edge catches it too.
 constexpr int kFarOutside = -kMaxCount;
@@ -80,4 +80,4 @@ struct ReceptiveFields {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 
 #include "kernels/gemm/gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr std::size_t kFilterInput = 1;
 
@@ -55,4 +55,4 @@ Implementation product_on_rounded_filter(std::string_view op) {
       op, product_refusal<Method, Pass>);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,7 +5,7 @@
 #include "kernels/gemm/matrix.cuh"
 #include "kernels/gemm/tile.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 __device__ __forceinline__ Quad<float> load_bias(const float* bias, int channel) {
   return bias == nullptr ? Quad<float>{} : load(bias + channel);
@@ -28,4 +28,4 @@ struct StorePixels {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -8,7 +8,7 @@
 #include "kernels/common/divisor.cuh"
 #include "kernels/layout.hpp"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Term {
   int tap;
@@ -51,4 +51,4 @@ class TapOrder {
   int size_;
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -2,7 +2,7 @@
 #include "kernels/conv/weight_grad.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 template <class T>
@@ -20,4 +20,4 @@ void register_conv_weight_grad(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -6,7 +6,7 @@
 #include "kernels/conv/receptive_fields.cuh"
 #include "kernels/gemm/gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 template <class T>
 __device__ const Quad<T> quad_of_ones = {{one_of<T>(), one_of<T>(), one_of<T>(), one_of<T>()}};
@@ -77,4 +77,4 @@ struct WeightGradOfInput : ProductPerGroup {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread draws the mask of one quad and applies it. The step's position is read from memory, because a CUDA graph
@@ -34,8 +34,8 @@ void launch_dropout(const Call& call) {
 
 void register_dropout(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "dropout", .name = "vectorized", .launch = launch_dropout<T>});
+    registry.push_back(Implementation{.op = "dropout", .name = "vectorized", .launch = launch_dropout<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

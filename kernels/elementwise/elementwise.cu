@@ -6,7 +6,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Asked this way round, the comparison lets NaN through.
@@ -94,7 +94,7 @@ void launch_sigmoid(const Call& call) {
 
 void register_elementwise(Registry& registry) {
   const auto add = [&](std::string_view op, void (*launcher)(const Call&)) {
-    registry.push_back({.op = op, .name = "vectorized", .launch = launcher});
+    registry.push_back(Implementation{.op = op, .name = "vectorized", .launch = launcher});
   };
   for_each_storage(registry, [&]<class T>(T) {
     add("relu", launch_elementwise<Rectify, T, T>);
@@ -109,4 +109,4 @@ void register_elementwise(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -7,7 +7,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 struct Flattening {
@@ -59,9 +59,9 @@ void launch_flattening(const Call& call) {
 
 void register_flatten(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "flatten", .name = "gather", .launch = launch_flattening<T, flatten<T>>});
-    registry.push_back({.op = "flatten_grad", .name = "gather", .launch = launch_flattening<T, flatten_grad<T>>});
+    registry.push_back(Implementation{.op = "flatten", .name = "gather", .launch = launch_flattening<T, flatten<T>>});
+    registry.push_back(Implementation{.op = "flatten_grad", .name = "gather", .launch = launch_flattening<T, flatten_grad<T>>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,7 +5,7 @@
 #include "kernels/fusion/convolve_first.cuh"
 #include "kernels/pool/leader.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread rectifies four values in place.
@@ -52,4 +52,4 @@ void register_fusion_three_kernels(Registry& registry) {
   register_fusion_rung(registry, "1_three_kernels", launch_three_kernels);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

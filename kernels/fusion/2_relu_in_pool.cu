@@ -7,7 +7,7 @@
 #include "kernels/fusion/convolve_first.cuh"
 #include "kernels/pool/leader.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 __global__ void rectify_and_pool(const float* x, float* y, std::uint8_t* winners, ImageGrid input, ImageGrid output) {
@@ -38,4 +38,4 @@ void register_fusion_relu_in_pool(Registry& registry) {
   register_fusion_rung(registry, "2_relu_in_pool", launch_two_kernels);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -10,7 +10,7 @@
 #include "kernels/pool/leader.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 template <class T>
@@ -49,4 +49,4 @@ void register_conv_relu_pool(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -11,7 +11,7 @@
 #include "kernels/conv/product_per_group.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 inline const Implementation& lone_conv() {
   return *std::find_if(registry().begin(), registry().end(), [](const Implementation& entry) {
@@ -41,11 +41,11 @@ inline Index convolve_first_bytes(const Problem& fused, const Target& target) {
 }
 
 inline void register_fusion_rung(Registry& list, std::string_view name, void (*launcher)(const Call&)) {
-  list.push_back({.op = "conv_relu_pool",
+  list.push_back(Implementation{.op = "conv_relu_pool",
                   .name = name,
                   .launch = launcher,
                   .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
                   .workspace_bytes = convolve_first_bytes});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

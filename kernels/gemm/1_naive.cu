@@ -6,8 +6,8 @@
 // and uses 4 bytes of each. 2_coalesced.cu lifts it.
 #include "kernels/gemm/plain_gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace gemm_rung_1 {
 
 __global__ void gemm_naive(const Gemm gemm) {
   const Index thread = thread_in_grid();
@@ -28,8 +28,8 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
   launch(call, gemm_naive, one_thread_each(gemm.outputs()), gemm);
 }
 
-}  // namespace
+}  // namespace gemm_rung_1
 
-void register_gemm_naive(Registry& registry) { register_gemm_rung<launch_gemm>(registry, "1_naive"); }
+void register_gemm_naive(Registry& registry) { register_gemm_rung<gemm_rung_1::launch_gemm>(registry, "1_naive"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

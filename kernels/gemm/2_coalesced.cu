@@ -5,8 +5,8 @@
 // Limit: two loads from global memory for each multiply-add. 3_shared_tiles.cu lifts it.
 #include "kernels/gemm/plain_gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace gemm_rung_2 {
 
 __global__ void gemm_coalesced(const Gemm gemm) {
   const Index thread = thread_in_grid();
@@ -27,8 +27,8 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
   launch(call, gemm_coalesced, one_thread_each(gemm.outputs()), gemm);
 }
 
-}  // namespace
+}  // namespace gemm_rung_2
 
-void register_gemm_coalesced(Registry& registry) { register_gemm_rung<launch_gemm>(registry, "2_coalesced"); }
+void register_gemm_coalesced(Registry& registry) { register_gemm_rung<gemm_rung_2::launch_gemm>(registry, "2_coalesced"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

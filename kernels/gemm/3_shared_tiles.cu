@@ -5,8 +5,8 @@
 // Limit: two loads from shared memory for each multiply-add. 4_register_patches.cu lifts it.
 #include "kernels/gemm/plain_gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace gemm_rung_3 {
 
 constexpr int kTile = 16;
 
@@ -44,8 +44,8 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
   launch(call, gemm_shared_tiles, {.blocks_x = tiles, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)}, gemm);
 }
 
-}  // namespace
+}  // namespace gemm_rung_3
 
-void register_gemm_shared_tiles(Registry& registry) { register_gemm_rung<launch_gemm>(registry, "3_shared_tiles"); }
+void register_gemm_shared_tiles(Registry& registry) { register_gemm_rung<gemm_rung_3::launch_gemm>(registry, "3_shared_tiles"); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -7,8 +7,8 @@
 // 5_register_tiled.cuh lifts both.
 #include "kernels/gemm/plain_gemm.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace gemm_rung_4 {
 
 constexpr int kSide = 16;  // the threads stand in a square, and a slice is as deep as its side
 constexpr int kPatch = 4;
@@ -76,10 +76,10 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
   launch(call, gemm_register_patches, grid, gemm);
 }
 
-}  // namespace
+}  // namespace gemm_rung_4
 
 void register_gemm_register_patches(Registry& registry) {
-  register_gemm_rung<launch_gemm>(registry, "4_register_patches");
+  register_gemm_rung<gemm_rung_4::launch_gemm>(registry, "4_register_patches");
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -9,7 +9,7 @@
 #include "core/device/implementation.hpp"
 #include "kernels/gemm/product.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 __device__ __forceinline__ void multiply_add(Patch& sums, const Patch& a, const Patch& b) {
 #pragma unroll
@@ -87,4 +87,4 @@ struct RegisterTiled {
   static Refusal refusal(const Problem& /*problem*/, const Target& /*target*/) { return {}; }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

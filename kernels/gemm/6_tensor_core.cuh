@@ -11,7 +11,7 @@
 #include "core/device/implementation.hpp"
 #include "kernels/gemm/product.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kPipelineSlices = 3;
 
@@ -135,4 +135,4 @@ struct TensorCore {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

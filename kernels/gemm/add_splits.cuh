@@ -5,7 +5,7 @@
 #include "core/device/implementation.hpp"
 #include "kernels/gemm/product.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // `lanes` neighbouring threads share a patch. Each adds every lanes-th split, then shuffles add their totals.
 // Limit: the latency of L2, where the partial sums still are.
@@ -46,4 +46,4 @@ void launch_add_splits(const Call& call, const PartialSums& partial, int product
   launch(call, add_splits<Epilogue>, grid, partial, lanes, epilogue);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -11,7 +11,7 @@
 
 #include "kernels/gemm/stager.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kMatrixSide = 8;
 
@@ -122,4 +122,4 @@ class FragmentStager {
   decltype(fetch_packed(std::declval<Place>())) fetched_[Groups] = {};
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

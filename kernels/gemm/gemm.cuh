@@ -9,7 +9,7 @@
 #include "kernels/gemm/schedule.cuh"
 #include "kernels/gemm/tensor_core_16.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 template <class Method, class Tile, class A, class B, class Epilogue>
 void launch_tiles(const Call& call, const Extents& extents, const A& a, const B& b, const Epilogue& epilogue) {
@@ -73,4 +73,4 @@ void register_product(Registry& registry, std::string_view op) {
   registry.push_back(product_implementation<RegisterTiled, Pass>(op));
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -7,7 +7,7 @@
 
 #include "kernels/common/quad.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // One launch may compute several products, one for each group of a convolution. Views and epilogues ask which.
 __device__ __forceinline__ int product_index() { return static_cast<int>(blockIdx.z); }
@@ -51,4 +51,4 @@ struct RowMajor : StoredView<T> {
   __device__ __forceinline__ Stripe column(int j) const { return {product_index() * columns + j, j < columns}; }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -11,7 +11,7 @@
 #include "kernels/gemm/matrix.cuh"
 #include "kernels/gemm/tile.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // Which quad of each group a thread copies, and to which slot.
 struct Share {
@@ -80,4 +80,4 @@ struct ColumnsAsLines {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -6,7 +6,7 @@
 #include "kernels/common/image_grid.cuh"
 #include "kernels/common/rearrange.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread sums one column.
@@ -53,4 +53,4 @@ Index gemm_workspace_bytes(const Problem& problem, const Target& /*target*/) {
   return pass == "linear_input_grad" ? 0 : nhwc_layout().bytes(problem.inputs[pass == "linear" ? 1 : 0]);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Gemm {
   const float* a;     // [row][depth]
@@ -31,11 +31,11 @@ void launch_bias_grad(const Call& call);
 template <LaunchGemm Multiply>
 void register_gemm_rung(Registry& registry, std::string_view name) {
   for (const std::string_view op : {"linear", "linear_input_grad", "linear_weight_grad"}) {
-    registry.push_back({.op = op,
+    registry.push_back(Implementation{.op = op,
                         .name = name,
                         .launch = [](const Call& call) { launch_as_gemm(call, Multiply); },
                         .workspace_bytes = gemm_workspace_bytes});
   }
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -3,7 +3,7 @@
 
 #include "kernels/gemm/stager.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // `columns` is a multiple of four. A grouped convolution is several products of the same extents.
 struct Extents {
@@ -81,4 +81,4 @@ struct BlockWork {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -8,7 +8,7 @@
 #include "core/device/target.hpp"
 #include "kernels/gemm/product.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // With fewer slices than this, a block does little but start and finish.
 constexpr Index kMinSlicesPerSplit = 4;
@@ -68,4 +68,4 @@ int choose_splits(const Extents& extents, const Target& target) {
   return static_cast<int>(best);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/gemm/operand.cuh"
 #include "kernels/ptx.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 template <class T>
 __device__ __forceinline__ void start_copy(Quad<T>& slot, Source<T> source) {
@@ -67,4 +67,4 @@ class Stager {
   Quad<Element> fetched_[Groups];
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -16,7 +16,7 @@
 #include "kernels/gemm/6_tensor_core.cuh"
 #include "kernels/gemm/fragment_stager.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int ring_slices(bool has_copy_async) { return has_copy_async ? 4 : 2; }
 
@@ -158,4 +158,4 @@ struct TensorCore16 {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -7,7 +7,7 @@
 #include "kernels/common/quad.cuh"
 #include "kernels/common/threads.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kTileThreads = 128;
 constexpr int kSliceDepth = 16;
@@ -65,4 +65,4 @@ struct Tile {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

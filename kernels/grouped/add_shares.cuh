@@ -3,7 +3,7 @@
 
 #include "kernels/common/band.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Shares {
   float* data;  // [split][sum]
@@ -41,4 +41,4 @@ void launch_add_shares(const Call& call, const Shares& shares, std::size_t outpu
          checked_count(nhwc_layout().elements(call.problem.outputs[output])));
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

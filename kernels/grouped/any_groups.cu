@@ -5,7 +5,7 @@
 #include "kernels/grouped/direction.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Copies the filter to [tap][member read][quad written], so that the next kernel's loads of it are wide and coalesce.
@@ -103,7 +103,7 @@ Index arranged_bytes(const Problem& problem, const Target& /*target*/) {
 
 void register_any_groups(Registry& registry) {
   const auto add = [&](std::string_view op, auto launcher, auto workspace_bytes) {
-    registry.push_back({.op = op,
+    registry.push_back(Implementation{.op = op,
                         .name = "any_groups",
                         .launch = launcher,
                         .refusal = unless_grouped,
@@ -116,4 +116,4 @@ void register_any_groups(Registry& registry) {
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

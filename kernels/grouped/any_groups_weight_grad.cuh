@@ -5,7 +5,7 @@
 #include "kernels/grouped/add_shares.cuh"
 #include "kernels/grouped/direction.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // How a weight gradient is shared out, and where its shares wait.
 struct WeightGradPlan {
@@ -80,4 +80,4 @@ inline Index shares_bytes(const Problem& problem, const Target& target) {
   return (plan.filter.floats() + plan.bias.floats()) * Index{sizeof(float)};
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

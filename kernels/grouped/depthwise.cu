@@ -5,7 +5,7 @@
 #include "kernels/grouped/strip_passes.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 template <class T>
@@ -25,4 +25,4 @@ void register_depthwise(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfOne<T>, 3, 5>::add_to(registry, "depthwise"); });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

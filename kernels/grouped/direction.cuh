@@ -4,7 +4,7 @@
 #include "core/ops/conv.hpp"
 #include "kernels/common/image_grid.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // One side of the convolution, with each group's channels counted off in fours. The last four may be short.
 struct Side {
@@ -65,4 +65,4 @@ inline Refusal unless_grouped(const Problem& problem, const Target& /*target*/) 
   return "it takes only grouped convolutions";
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

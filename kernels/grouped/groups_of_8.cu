@@ -6,7 +6,7 @@
 #include "kernels/grouped/strip_passes.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 struct GroupOfEight {
@@ -24,4 +24,4 @@ void register_groups_of_8(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) { StripPasses<T, GroupOfEight, 3>::add_to(registry, "groups_of_8"); });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,7 +5,7 @@
 
 #include "kernels/common/image_grid.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 constexpr int kStripPixels = 4;
 
@@ -73,4 +73,4 @@ struct OutputsFed {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

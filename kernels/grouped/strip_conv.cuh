@@ -12,7 +12,7 @@
 #include "kernels/grouped/add_shares.cuh"
 #include "kernels/grouped/strip.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // A band's weights in shared memory, with channels innermost, so that a thread reads its four at once.
 // The spare quad spreads the writes, which run down a column, over the banks.
@@ -137,4 +137,4 @@ __global__ void __launch_bounds__(kBandThreads)
   }
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,16 +5,15 @@
 
 #include "kernels/grouped/strip_conv.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 template <class T, class Group, int... Kernels>
 class StripPasses {
  public:
   static void add_to(Registry& registry, std::string_view name) {
-    registry.push_back({.op = "conv", .name = name, .launch = launch_strips<InputsUnder>, .refusal = refusal});
-    registry.push_back(
-        {.op = "conv_input_grad", .name = name, .launch = launch_strips<OutputsFed>, .refusal = refusal});
-    registry.push_back({.op = "conv_weight_grad",
+    registry.push_back(Implementation{.op = "conv", .name = name, .launch = launch_strips<InputsUnder>, .refusal = refusal});
+    registry.push_back(Implementation{.op = "conv_input_grad", .name = name, .launch = launch_strips<OutputsFed>, .refusal = refusal});
+    registry.push_back(Implementation{.op = "conv_weight_grad",
                         .name = name,
                         .launch = launch_weight_grad,
                         .refusal = refusal,
@@ -78,4 +77,4 @@ class StripPasses {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -1,14 +1,10 @@
-if(NOT ENGINE_HAS_CUDA)
-  return()
-endif()
-
 find_path(ENGINE_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
 find_library(ENGINE_NCCL_LIBRARY NAMES libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
 if(ENGINE_NCCL_INCLUDE AND ENGINE_NCCL_LIBRARY)
   engine_module(nccl nccl.cpp)
   target_include_directories(engine_nccl SYSTEM PRIVATE ${ENGINE_NCCL_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(engine_nccl PRIVATE ${ENGINE_NCCL_LIBRARY})
-  add_dependencies(engine_kernels engine_nccl)
+  add_dependencies(engine_gpu engine_nccl)
 else()
   message(STATUS "NCCL was not found, so mpirun cannot train on GPUs. "
                  "To add it, install it beside the CUDA Toolkit or on CMAKE_PREFIX_PATH.")
@@ -33,4 +29,4 @@ target_link_libraries(engine_cudnn_descriptors PUBLIC ${ENGINE_CUDNN_LIBRARY} CU
 
 engine_module(cudnn batch_norm.cpp context.cpp conv.cpp linear.cpp pool.cpp registry.cpp)
 target_link_libraries(engine_cudnn PRIVATE engine_cudnn_descriptors CUDA::cublas)
-add_dependencies(engine_kernels engine_cudnn)
+add_dependencies(engine_gpu engine_cudnn)

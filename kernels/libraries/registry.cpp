@@ -1,4 +1,4 @@
-// The module's one entry point, which kernels/runtime/load_libraries.cpp looks up by name.
+// The module's one entry point, which kernels/cuda/load_libraries.cpp looks up by name.
 #include "kernels/libraries/context.hpp"
 
 extern "C" const engine::Registry* engine_module() {

@@ -12,7 +12,7 @@
 #include "kernels/layout.hpp"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Every exponential is taken relative to the largest logit, so none can overflow.
@@ -102,9 +102,9 @@ void launch_cross_entropy_grad(const Call& call) {
 
 void register_cross_entropy(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<T>});
-    registry.push_back({.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<T>});
+    registry.push_back(Implementation{.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<T>});
+    registry.push_back(Implementation{.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

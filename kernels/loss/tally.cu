@@ -5,7 +5,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // One warp shares the images. The class scores take atomic adds, whose order cannot change a sum of integers.
@@ -37,7 +37,7 @@ void launch_tally(const Call& call) {
 }  // namespace
 
 void register_tally(Registry& registry) {
-  registry.push_back({.op = "tally", .name = "one_warp", .launch = launch_tally});
+  registry.push_back(Implementation{.op = "tally", .name = "one_warp", .launch = launch_tally});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

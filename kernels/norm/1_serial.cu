@@ -7,8 +7,8 @@
 // 2_shared_tree.cu lifts it.
 #include "kernels/norm/moments.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace norm_rung_1 {
 
 __global__ void sum_serially(const float* x, const ChannelSums moments) {
   const PixelRows& rows = moments.rows;
@@ -36,8 +36,8 @@ void launch_batch_norm(const Call& call) {
   launch_finish_and_normalise(call, moments);
 }
 
-}  // namespace
+}  // namespace norm_rung_1
 
-void register_norm_serial(Registry& registry) { register_reduction_rung(registry, "1_serial", launch_batch_norm); }
+void register_norm_serial(Registry& registry) { register_reduction_rung(registry, "1_serial", norm_rung_1::launch_batch_norm); }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -6,8 +6,8 @@
 // 3_warp_shuffles.cu lifts it.
 #include "kernels/norm/moments.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace norm_rung_2 {
 
 struct Tree {
   Quad<float> sums[kBandRows][kBandQuads];
@@ -59,10 +59,10 @@ void launch_batch_norm(const Call& call) {
   launch_finish_and_normalise(call, moments);
 }
 
-}  // namespace
+}  // namespace norm_rung_2
 
 void register_norm_shared_tree(Registry& registry) {
-  register_reduction_rung(registry, "2_shared_tree", launch_batch_norm);
+  register_reduction_rung(registry, "2_shared_tree", norm_rung_2::launch_batch_norm);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -6,8 +6,8 @@
 // Limit: a layer of 64 channels has two blocks, so all but two multiprocessors are idle. 4_many_blocks.cu lifts it.
 #include "kernels/norm/moments.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace norm_rung_3 {
 
 // Each thread sums x - pivot and its square, for four channels of a share of the pixels.
 template <class T>
@@ -30,15 +30,15 @@ void launch_batch_norm(const Call& call) {
   launch_finish_and_normalise(call, moments);
 }
 
-}  // namespace
+}  // namespace norm_rung_3
 
 void launch_sum_moments(const Call& call, const ChannelSums& moments) {
   with_storage_of(call.problem,
-                  [&]<class T>(T) { launch(call, sum_moments<T>, moments.share_grid(), call.input<T>(0), moments); });
+                  [&]<class T>(T) { launch(call, norm_rung_3::sum_moments<T>, moments.share_grid(), call.input<T>(0), moments); });
 }
 
 void register_norm_warp_shuffles(Registry& registry) {
-  register_reduction_rung(registry, "3_warp_shuffles", launch_batch_norm);
+  register_reduction_rung(registry, "3_warp_shuffles", norm_rung_3::launch_batch_norm);
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

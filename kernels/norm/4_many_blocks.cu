@@ -6,8 +6,8 @@
 // Limit: memory bandwidth.
 #include "kernels/norm/moments.cuh"
 
-namespace engine::ENGINE_KERNELS {
-namespace {
+namespace engine::gpu {
+namespace norm_rung_4 {
 
 void launch_batch_norm(const Call& call) {
   const ChannelSums moments(call.problem, *call.target, call.workspace);  // chooses the splits
@@ -15,10 +15,10 @@ void launch_batch_norm(const Call& call) {
   launch_finish_and_normalise(call, moments);
 }
 
-}  // namespace
+}  // namespace norm_rung_4
 
 void register_norm_many_blocks(Registry& registry) {
-  for_each_storage(registry, [&](auto) { register_reduction_rung(registry, "shifted_sums", launch_batch_norm); });
+  for_each_storage(registry, [&](auto) { register_reduction_rung(registry, "shifted_sums", norm_rung_4::launch_batch_norm); });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,7 +5,7 @@
 #include "kernels/norm/normaliser.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each block turns one band's moments into its statistics, and moves the running ones.
@@ -76,8 +76,8 @@ void launch_finish_and_normalise(const Call& call, const ChannelSums& moments) {
 
 void register_batch_norm_eval(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "batch_norm_eval", .name = "vectorized", .launch = launch_evaluation<T>});
+    registry.push_back(Implementation{.op = "batch_norm_eval", .name = "vectorized", .launch = launch_evaluation<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

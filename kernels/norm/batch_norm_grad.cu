@@ -5,7 +5,7 @@
 #include "kernels/norm/normaliser.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 __device__ __forceinline__ Quad<float> behind_relu(Quad<float> dy, Quad<float> normalised, bool relu) {
@@ -75,11 +75,11 @@ void launch_batch_norm_grad(const Call& call) {
 
 void register_batch_norm_grad(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "batch_norm_grad",
+    registry.push_back(Implementation{.op = "batch_norm_grad",
                         .name = "two_passes",
                         .launch = launch_batch_norm_grad<T>,
                         .workspace_bytes = ChannelSums::workspace_bytes});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 
 #include "kernels/common/band.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct ChannelSums {
   float* shares;  // [split][which of the two][channel]
@@ -48,4 +48,4 @@ struct ChannelSums {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/norm/channel_sums.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // E[x^2] - E[x]^2 loses its digits when the mean is large beside the deviation. The variance of x - pivot is the same,
 // and loses none if the pivot is near the mean. The mean of a few pixels from all over the batch is near enough.
@@ -32,8 +32,7 @@ void launch_sum_moments(const Call& call, const ChannelSums& moments);
 void launch_finish_and_normalise(const Call& call, const ChannelSums& moments);
 
 inline void register_reduction_rung(Registry& registry, std::string_view name, void (*launcher)(const Call&)) {
-  registry.push_back(
-      {.op = "batch_norm", .name = name, .launch = launcher, .workspace_bytes = ChannelSums::workspace_bytes});
+  registry.push_back(Implementation{.op = "batch_norm", .name = name, .launch = launcher, .workspace_bytes = ChannelSums::workspace_bytes});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 
 #include "kernels/common/quad.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Normaliser {
   Quad<float> gamma;
@@ -31,4 +31,4 @@ struct NormVectors {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/common/image_grid.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread sums one window for four channels.
@@ -89,11 +89,10 @@ Refusal unless_global(const Problem& problem, const Target& /*target*/) {
 
 void register_avg_pool(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back(
-        {.op = "avg_pool", .name = "block_per_image", .launch = launch_global_avg_pool<T>, .refusal = unless_global});
-    registry.push_back({.op = "avg_pool", .name = "window_scan", .launch = launch_avg_pool<T>});
-    registry.push_back({.op = "avg_pool_grad", .name = "gather", .launch = launch_avg_pool_grad<T>});
+    registry.push_back(Implementation{.op = "avg_pool", .name = "block_per_image", .launch = launch_global_avg_pool<T>, .refusal = unless_global});
+    registry.push_back(Implementation{.op = "avg_pool", .name = "window_scan", .launch = launch_avg_pool<T>});
+    registry.push_back(Implementation{.op = "avg_pool_grad", .name = "gather", .launch = launch_avg_pool_grad<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

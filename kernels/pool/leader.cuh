@@ -6,7 +6,7 @@
 
 #include "kernels/common/quad.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 struct Leader {
   Quad<float> value;
@@ -26,4 +26,4 @@ struct Leader {
   }
 };
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -5,7 +5,7 @@
 #include "kernels/pool/leader.cuh"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread scans one window for four channels. Neighbouring threads take neighbouring channels, so loads coalesce.
@@ -80,9 +80,9 @@ void launch_max_pool_grad(const Call& call) {
 
 void register_max_pool(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back({.op = "max_pool", .name = "window_scan", .launch = launch_max_pool<T>});
-    registry.push_back({.op = "max_pool_grad", .name = "gather", .launch = launch_max_pool_grad<T>});
+    registry.push_back(Implementation{.op = "max_pool", .name = "window_scan", .launch = launch_max_pool<T>});
+    registry.push_back(Implementation{.op = "max_pool_grad", .name = "gather", .launch = launch_max_pool_grad<T>});
   });
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -6,7 +6,7 @@
 #include "kernels/probe/workers.cuh"
 #include "kernels/ptx.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 constexpr int kScalarSums = 16;
@@ -113,4 +113,4 @@ std::vector<ArithmeticProbe> arithmetic_probes(const Target& target) {
   return probes;
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

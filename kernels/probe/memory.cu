@@ -4,7 +4,7 @@
 #include "kernels/common/threads.cuh"
 #include "kernels/probe/workers.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 using Words = Quad<uint32_t>;
@@ -50,4 +50,4 @@ void launch_copy(const Call& call) {
 Implementation read_probe() { return {.op = "probe", .name = "16-byte loads", .launch = launch_read}; }
 Implementation copy_probe() { return {.op = "probe", .name = "16-byte loads and stores", .launch = launch_copy}; }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

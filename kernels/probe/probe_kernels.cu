@@ -1,7 +1,7 @@
 // The list of the probe's kernels, and the simplest of them.
 #include "kernels/probe/workers.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Limit: the cost of a launch.
@@ -20,4 +20,4 @@ ProbeKernels probe_kernels(const Target& target) {
           .empty = {.op = "probe", .name = "empty kernel", .launch = launch_nothing}};
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

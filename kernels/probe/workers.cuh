@@ -4,7 +4,7 @@
 #include "core/device/probe_kernels.hpp"
 #include "kernels/cuda.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 
 // A worker is a thread. Every card holds 1,024 on each multiprocessor at once, so all start and finish together.
 constexpr int kWorkersPerBlock = 256;
@@ -19,4 +19,4 @@ std::vector<ArithmeticProbe> arithmetic_probes(const Target& target);
 Implementation read_probe();
 Implementation copy_probe();
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

@@ -4,7 +4,7 @@
 #include "kernels/layout.hpp"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread looks at one gradient. An overflow anywhere in the backward pass spreads to the weights' gradients below
@@ -32,8 +32,8 @@ void launch_adjust_loss_scale(const Call& call) {
 }  // namespace
 
 void register_loss_scale(Registry& registry) {
-  registry.push_back({.op = "find_overflow", .name = "thread_per_weight", .launch = launch_find_overflow});
-  registry.push_back({.op = "adjust_loss_scale", .name = "one_thread", .launch = launch_adjust_loss_scale});
+  registry.push_back(Implementation{.op = "find_overflow", .name = "thread_per_weight", .launch = launch_find_overflow});
+  registry.push_back(Implementation{.op = "adjust_loss_scale", .name = "one_thread", .launch = launch_adjust_loss_scale});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

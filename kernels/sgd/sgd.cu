@@ -6,7 +6,7 @@
 #include "kernels/layout.hpp"
 #include "kernels/registry.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 // Each thread updates one weight. The learning rate is read from memory, because a CUDA graph freezes arguments.
@@ -33,7 +33,7 @@ void launch_sgd(const Call& call) {
 }  // namespace
 
 void register_sgd(Registry& registry) {
-  registry.push_back({.op = "sgd", .name = "thread_per_weight", .launch = launch_sgd});
+  registry.push_back(Implementation{.op = "sgd", .name = "thread_per_weight", .launch = launch_sgd});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

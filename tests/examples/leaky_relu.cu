@@ -3,7 +3,7 @@
 #include "kernels/layout.hpp"
 #include "tests/examples/leaky_relu.hpp"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 __global__ void leak(const float* value, const float* x, float* result, float slope, Index count) {
@@ -25,4 +25,4 @@ void register_leaky_relu(Registry& registry) {
   registry.push_back({.op = "leaky_relu_grad", .name = "one_each", .launch = launch_leak<LeakyReluGrad>});
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

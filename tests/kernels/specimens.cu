@@ -1,7 +1,7 @@
 #include "kernels/cuda.cuh"
 #include "kernels/ptx.cuh"
 
-namespace engine::ENGINE_KERNELS {
+namespace engine::gpu {
 namespace {
 
 constexpr int kThreads = 64;
@@ -244,4 +244,4 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
   return all;
 }
 
-}  // namespace engine::ENGINE_KERNELS
+}  // namespace engine::gpu

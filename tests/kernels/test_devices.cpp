@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "kernels/devices.hpp"
-#include "kernels/runtime/diagnosis.hpp"
+#include "kernels/diagnosis.hpp"
 
 namespace engine {
 namespace {

@@ -1,0 +1,266 @@
+// The CUDA device. Linked to NVIDIA's runtime it is `gpu`, and linked to ours it is `emu`.
+#include <cuda_runtime_api.h>
+#include <fmt/format.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+
+#include "core/device/host.hpp"
+#include "core/error.hpp"
+#include "kernels/cuda/check.hpp"
+#include "kernels/diagnosis.hpp"
+#include "kernels/cuda/module.hpp"
+#include "kernels/cuda/owned.hpp"
+#include "kernels/layout.hpp"
+
+namespace engine::gpu {
+namespace {
+
+Owned<cudaEvent_t> record_event(cudaStream_t stream, unsigned flags) {
+  Owned<cudaEvent_t> event = make_event(flags);
+  check(cudaEventRecord(event.get(), stream), "recording an event");
+  return event;
+}
+
+// Names a stretch of the timeline in Nsight. It marks the launches, so a replayed graph shows none.
+class NvtxRange {
+ public:
+  explicit NvtxRange(const std::string& name) { nvtxRangePushA(name.c_str()); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
+  ~NvtxRange() { nvtxRangePop(); }
+};
+
+// While this lives, launches on the stream are recorded and do not run.
+class Capture {
+ public:
+  explicit Capture(cudaStream_t stream) : stream_(stream) {
+    // The global mode would also forbid other threads to allocate.
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "starting to capture a graph");
+  }
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture() {
+    if (finished_) return;
+    cudaGraph_t graph = nullptr;
+    check_release(cudaStreamEndCapture(stream_, &graph), "abandoning a capture");
+    if (graph != nullptr) check_release(cudaGraphDestroy(graph), "destroying a graph");
+  }
+
+  Owned<cudaGraph_t> finish() {
+    finished_ = true;
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream_, &graph), "capturing a graph");
+    return own(graph, cudaGraphDestroy, "destroying a graph");
+  }
+
+ private:
+  cudaStream_t stream_;
+  bool finished_ = false;
+};
+
+// How errors name a launch: its layer, its op, and the implementation.
+std::string describe(const Launch& launch) {
+  return fmt::format("{} ({}, kernel {})", launch.label, launch.implementation->op, launch.implementation->name);
+}
+
+void start(const Launch& launch) {
+  if (emulator != nullptr) emulator->name_launches(describe(launch));
+  try {
+    launch.implementation->launch(launch.call);
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const BadInput& refusal) {
+    throw BadInput(fmt::format("{}: {}", describe(launch), refusal.what()));
+  } catch (const Unavailable&) {
+    throw;
+  } catch (const KernelFault&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format("{}: {}", describe(launch), error.what()));
+  }
+}
+
+// The runtime has a current device, and a process may hold several. So each call that depends on it selects this one.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int index, Target target, std::string description, std::string uuid, std::shared_ptr<void> emulated_card)
+      : Device(emulated_card ? DeviceKind::kEmulator : DeviceKind::kGpu, {std::move(target), &nhwc_layout(), &registry()}),
+        emulated_card_(std::move(emulated_card)),
+        index_(index),
+        description_(std::move(description)),
+        uuid_(std::move(uuid)) {}
+
+  std::string description() const override { return description_; }
+  std::string uuid() const override { return uuid_; }
+
+  Index free_bytes() const override {
+    select();
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    return emulated_card_ ? std::min(static_cast<Index>(free), usable_host_bytes()) : static_cast<Index>(free);
+  }
+
+  void zero(void* destination, Index bytes) override {
+    if (bytes > 0) check(cudaMemsetAsync(destination, 0, bytes, queue()), "zeroing memory");
+  }
+
+  // `source` is pageable, so the runtime has taken its own copy by the time that it returns.
+  void copy_in(void* destination, const void* source, Index bytes) override {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyHostToDevice, queue()), "copying to the GPU");
+  }
+
+  void copy_out(void* destination, const void* source, Index bytes) override {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToHost, queue()), "copying from the GPU");
+    synchronize();
+  }
+
+  Buffer allocate_pinned(Index bytes) override {
+    select();
+    void* memory = nullptr;
+    check(cudaMallocHost(&memory, bytes), "allocating pinned memory");
+    return {static_cast<std::byte*>(memory),
+            [](std::byte* owned) { check_release(cudaFreeHost(owned), "freeing pinned memory"); }};
+  }
+
+  void copy_in_beside(void* destination, const void* source, Index bytes) override {
+    select();
+    check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyHostToDevice, copy_stream_.get()),
+          "copying to the GPU");
+    const Owned<cudaEvent_t> copied = record_event(copy_stream_.get(), cudaEventDisableTiming);
+    check(cudaStreamWaitEvent(queue(), copied.get(), 0), "making kernels wait for a copy");
+  }
+
+  std::function<void()> mark() override {
+    return [event = record_event(queue(), cudaEventDisableTiming)] {
+      check(cudaEventSynchronize(event.get()), "running kernels");
+    };
+  }
+
+  void run(const LaunchList& launches) override {
+    select();
+    for (auto next = launches.begin(); next != launches.end();) {
+      const std::string& label = next->label;
+      const NvtxRange range(label);
+      for (; next != launches.end() && next->label == label; ++next) start(*next);
+    }
+  }
+
+  std::function<void()> record(const LaunchList& launches) override {
+    if (!std::ranges::all_of(launches, &Implementation::can_be_recorded, &Launch::implementation)) {
+      return [this, launches] { run(launches); };
+    }
+    Capture capture(queue());
+    run(launches);
+    const Owned<cudaGraph_t> graph = capture.finish();
+
+    cudaGraphExec_t created = nullptr;
+    check(cudaGraphInstantiateWithFlags(&created, graph.get(), 0), "instantiating a graph");
+    // The launches own the library handles that the graph's kernels rely on.
+    return [this, launches, executable = own(created, cudaGraphExecDestroy, "destroying a graph")] {
+      check(cudaGraphLaunch(executable.get(), queue()), "launching a graph");
+    };
+  }
+
+  void synchronize() override { check(cudaStreamSynchronize(queue()), "running kernels"); }
+
+  // Kernels are timed as training runs them, in a graph, which leaves out the host's work in launching them.
+  double time(const LaunchList& launches) override {
+    const std::function<void()> replay = record(launches);
+    const Owned<cudaEvent_t> before = record_event(queue(), cudaEventDefault);
+    replay();
+    const Owned<cudaEvent_t> after = record_event(queue(), cudaEventDefault);
+    synchronize();
+    return seconds_between(before, after);
+  }
+
+ private:
+  Buffer try_allocate(Index bytes) override {
+    // The host would promise an emulated card more memory than it has.
+    if (emulated_card_ && bytes > free_bytes()) return {};
+    select();
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // or the next launch would be blamed for it
+      return {};
+    }
+    check(status, "allocating memory");
+    return {static_cast<std::byte*>(memory),
+            [](std::byte* owned) { check_release(cudaFree(owned), "freeing memory"); }};
+  }
+
+  void* stream() override { return queue(); }
+
+  void select() const { check(cudaSetDevice(index_), "selecting the GPU"); }
+
+  cudaStream_t queue() const {
+    select();
+    return stream_.get();
+  }
+
+  std::shared_ptr<void> emulated_card_;  // first, so that it outlives the streams
+  int index_;
+  std::string description_;
+  std::string uuid_;
+  Owned<cudaStream_t> stream_ = make_stream();
+  Owned<cudaStream_t> copy_stream_ = make_stream();
+};
+
+std::string format_uuid(const cudaUUID_t& uuid) {
+  std::string text = "GPU";
+  for (int index = 0; index < 16; ++index) {
+    if (index == 0 || index == 4 || index == 6 || index == 8 || index == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[index]));
+  }
+  return text;
+}
+
+Installation inspect_installation() {
+  Installation installation{.runtime_version = CUDART_VERSION};
+  check(cudaDriverGetVersion(&installation.driver_version), "asking for the driver's version");
+  const cudaError_t status = cudaGetDeviceCount(&installation.device_count);
+  if (status != cudaSuccess && status != cudaErrorNoDevice) installation.start_error = cudaGetErrorString(status);
+  return installation;
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_gpu(int index) {
+  if (const auto reason = diagnose(inspect_installation(), index)) throw Unavailable(*reason);
+
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, index), "asking for the GPU's properties");
+  check(cudaSetDevice(index), "opening the GPU");
+  const int capability = card.major * 10 + card.minor;
+  const int architecture = architecture_in_use();
+  if (architecture == 0) throw Unavailable(explain_unsupported_card(card.name, capability, CUDART_VERSION));
+
+  // Code that was built for an older card lacks the newer instructions, whatever card it runs on.
+  const Target target{.name = card.name,
+                      .processors = card.multiProcessorCount,
+                      .compute_capability = std::min(capability, architecture),
+                      .shared_bytes_per_block = static_cast<Index>(card.sharedMemPerBlockOptin)};
+  const std::string code = architecture == capability ? "" : fmt::format(", running sm_{} code", architecture);
+  return std::make_unique<CudaDevice>(
+      index, target, fmt::format("{} (sm_{}, {} multiprocessors{})", target.name, capability, target.processors, code),
+      format_uuid(card.uuid), nullptr);
+}
+
+std::unique_ptr<Device> open_emulated(const EmulatorControls& controls, const Card& card,
+                                      const EmulatorOptions& options) {
+  emulator = &controls;
+  const int index = controls.add_card(card, options);
+  const std::shared_ptr<void> plugged_in(&emulator, [&controls, index](void*) { controls.remove_card(index); });
+  check(cudaSetDevice(index), "opening the emulated GPU");
+  const int threads = options.threads_in_use();
+  const std::string description =
+      fmt::format("emulated {} (sm_{}) on {} CPU thread{}; its times are not GPU times", card.target.name,
+                  card.target.compute_capability, threads, threads == 1 ? "" : "s");
+  return std::make_unique<CudaDevice>(index, card.target, description, "", plugged_in);
+}
+
+}  // namespace engine::gpu

@@ -1,0 +1,49 @@
+// The emulator is a CUDA runtime, libengine_cudart.so, that interprets the PTX which nvcc embeds in a program.
+// This is what it offers beyond CUDA's own API.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "kernels/cards.hpp"
+#include "kernels/emulator/report.hpp"
+
+namespace engine {
+
+// The order in which blocks, and the warps of a block, take their turns. A correct kernel gives one result in both.
+enum class ThreadOrder : std::uint8_t { kForward, kReverse };
+
+// Bounds, alignment and barriers are always checked, and memory and registers always start as NaN.
+struct EmulatorOptions {
+  int host_threads = 1;
+  ThreadOrder order = ThreadOrder::kForward;
+  CountsByCode* counts = nullptr;  // each kernel's counts are added when it has run, so wait for it first
+  bool races = false;              // finds races in shared memory
+  bool global_races = false;       // and in global memory too
+
+  // Runs only one block of each launch. The results are then wrong, but a real batch's kernels can be counted quickly.
+  bool one_block = false;
+
+  // A race between two blocks shows only if one detector sees both.
+  int threads_in_use() const { return global_races ? 1 : std::max(host_threads, 1); }
+};
+
+struct EmulatorControls {
+  // Returns the card's number, for cudaSetDevice. A program that adds none gets the one that ENGINE_TARGET names, or a T4.
+  int (*add_card)(const Card&, const EmulatorOptions&);
+  void (*remove_card)(int);
+
+  // These three act on the current device.
+  void (*name_launches)(const std::string&);  // for faults to use, in place of the kernel's own name
+  // A kernel's fault, or else the reason for the first call that was refused, even if the program ignored its error.
+  std::optional<KernelFault> (*take_fault)();
+  Index (*kernels_launched)();
+
+  // These two are for signal handlers.
+  void (*interrupt)();                     // the running kernel, or the next, fails with kInterrupted and its line
+  bool (*is_device_address)(const void*);  // the host faults on such an address
+};
+
+}  // namespace engine

@@ -1,0 +1,381 @@
+// The tensor cores' instructions: mma, wmma, and the loads and stores that feed them. A card does not say in what order
+// it adds the products, so the last bits of a sum may differ from one's.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+
+#include "kernels/emulator/ptx/half.hpp"
+#include "kernels/emulator/ptx/request.hpp"
+
+namespace engine::emulator {
+namespace {
+
+// The numbers in one register.
+template <Type::Kind Format>
+constexpr int kPacked = Format == Type::kTf32 ? 1 : 2;
+
+template <Type::Kind Format>
+[[gnu::always_inline]] inline float unpack(u32 word, int which) {
+  if (Format == Type::kTf32) return std::bit_cast<float>(word & ~0x1fffU);
+  return Format == Type::kBfloat ? from_bf16(word >> 16 * which) : from_f16(word >> 16 * which);
+}
+
+using Float4 = float __attribute__((vector_size(16)));
+using Float8 = float __attribute__((vector_size(32)));
+
+// mma.m16n8kK with float accumulators, in which B takes `Steps` registers. With g = lane / 4 and t = lane % 4, a
+// register of A holds row g or g + 8, and one of B column g; both hold the t-th word of a step along K. A pair of
+// registers of C holds columns 2t and 2t + 1 of one row. So a row of C is one vector here: even columns, then odd.
+template <Type::Kind Format, int Steps>
+[[gnu::flatten]] void multiply(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+  constexpr int kA = 4, kB = kA + 2 * Steps, kC = kB + Steps;
+  constexpr int kDepth = Steps * kPacked<Format>;
+  float a[2][kDepth][kLanes];
+  Float8 b[kDepth][4];
+  for (int step = 0; step < Steps; ++step) {
+    const u32* columns = warp.row<u32>(instruction.operands[kB + step]);
+    Row<u32> rows;
+#pragma GCC unroll 32
+    for (int lane = 0; lane < kLanes; ++lane) rows[lane % 4 * 8 + lane / 4 % 2 * 4 + lane / 8] = columns[lane];
+    for (int which = 0; which < kPacked<Format>; ++which) {
+      const int k = step * kPacked<Format> + which;
+      for (int at = 0; at < kLanes; ++at) reinterpret_cast<float*>(b[k])[at] = unpack<Format>(rows[at], which);
+      for (int half = 0; half < 2; ++half) {
+        const u32* words = warp.row<u32>(instruction.operands[kA + 2 * step + half]);
+        for (int lane = 0; lane < kLanes; ++lane) a[half][k][lane] = unpack<Format>(words[lane], which);
+      }
+    }
+  }
+  Float8 sums[2][8];
+  for (int half = 0; half < 2; ++half) {
+    const Float4* even = warp.row<Float4>(instruction.operands[kC + 2 * half]);
+    const Float4* odd = warp.row<Float4>(instruction.operands[kC + 2 * half + 1]);
+    Float8 rows[8];
+#pragma GCC unroll 8
+    for (int g = 0; g < 8; ++g) rows[g] = __builtin_shufflevector(even[g], odd[g], 0, 1, 2, 3, 4, 5, 6, 7);
+    for (int k = 0; k < kDepth; ++k) {
+      for (int t = 0; t < 4; ++t) {
+#pragma GCC unroll 8
+        for (int g = 0; g < 8; ++g) rows[g] += a[half][k][4 * g + t] * b[k][t];
+      }
+    }
+#pragma GCC unroll 8
+    for (int g = 0; g < 8; ++g) sums[half][g] = rows[g];
+  }
+  for (int at = 0; at < 4; ++at) {
+    auto* d = warp.row<Float4>(instruction.operands[at]);
+    for (int g = 0; g < 8; ++g) d[g] = reinterpret_cast<const Float4*>(&sums[at / 2][g])[at % 2];
+  }
+}
+
+// The rarer shapes, with the same layout: M is 8 or 16, and `mode` is the count of B's registers, and then M.
+// Register is a word of A or B, and dot(a, b) sums the products of the numbers in two of them.
+template <class Register, class Sum, class Dot>
+Handler multiply_slowly(Dot /*dot*/) {
+  return [](const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+    const u32 steps = instruction.mode & 0xff;
+    const u32 halves = (instruction.mode >> 8) / 8;
+    const Slot* a = instruction.operands + 2 * halves;
+    const Slot* b = a + steps * halves;
+    std::array<Row<Sum>, 4> sums;
+    for (u32 at = 0; at < 2 * halves; ++at) {
+      for (u32 lane = 0; lane < kLanes; ++lane) {
+        sums[at][lane] = warp.row<Sum>(b[steps + at])[lane];
+        for (u32 k = 0; k < 4 * steps; ++k) {
+          sums[at][lane] = Dot()(warp.row<Register>(a[k / 4 * halves + at / 2])[lane / 4 * 4 + k % 4],
+                                 warp.row<Register>(b[k / 4])[(lane % 4 * 2 + at % 2) * 4 + k % 4], sums[at][lane]);
+        }
+      }
+    }
+    for (u32 at = 0; at < 2 * halves; ++at) std::ranges::copy(sums[at], warp.row<Sum>(instruction.operands[at]));
+  };
+}
+
+template <class A, class B>
+Handler multiply_bytes() {
+  return multiply_slowly<u32, s32>([](u32 a, u32 b, s32 sum) {
+    for (int shift = 0; shift < 32; shift += 8) sum += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
+    return sum;
+  });
+}
+
+struct TileShape {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+};
+
+TileShape take_shape(Decoder& decoder) {
+  TileShape shape;
+  const std::string text(decoder.take_prefixed("m"));
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): a shape that is not offered is refused.
+  if (std::sscanf(text.c_str(), "m%2dn%2dk%3d", &shape.m, &shape.n, &shape.k) < 2) decoder.refuse();
+  return shape;
+}
+
+std::vector<Slot> read_all(Decoder& decoder, std::size_t index, Type type) {
+  std::vector<Slot> slots;
+  for (const Operand& element : decoder.elements(index)) slots.push_back(decoder.read(element, type));
+  return slots;
+}
+
+std::vector<Slot> write_all(Decoder& decoder, Type type) {
+  std::vector<Slot> slots;
+  for (const Operand& element : decoder.elements(0)) slots.push_back(decoder.write(element, type));
+  return slots;
+}
+
+// Emits D = A * B + C. Accumulators of 16 bits are widened for it, and rounded after.
+void emit_product(Decoder& decoder, Handler handler, u32 mode, Type d, Type input, Type c, std::size_t accumulators) {
+  const Type word = input == kF64 ? kF64 : kU32;
+  std::vector<Slot> inputs = read_all(decoder, 1, word);
+  std::ranges::copy(read_all(decoder, 2, word), back_inserter(inputs));
+  const std::size_t before = inputs.size();
+  for (const Slot slot : read_all(decoder, 3, word)) {
+    inputs.push_back(c == kF16 ? widen_half(decoder, slot, kF16, 0) : slot);
+    if (c == kF16) inputs.push_back(widen_half(decoder, slot, kF16, 1));
+  }
+  const std::vector<Slot> results = write_all(decoder, word);
+  std::vector<Slot> sums = results;
+  if (d == kF16) {
+    sums.resize(2 * results.size());
+    for (Slot& sum : sums) sum = decoder.temporary(kF32);
+  }
+  if (handler == nullptr || sums.size() != accumulators || inputs.size() - before != accumulators) decoder.refuse();
+  Draft& product = decoder.emit(handler, sums, inputs);
+  product.instruction.mode = mode;
+  product.needs_whole_warp = product.origin.is_tensor = true;
+  for (std::size_t at = 0; d == kF16 && at < results.size(); ++at) {
+    decoder.emit(kPackHalves.run, {results[at]},
+                 {round_to_half(decoder, sums[2 * at], kF32, kF16), round_to_half(decoder, sums[2 * at + 1], kF32, kF16)});
+  }
+}
+
+void decode_mma(Decoder& decoder) {
+  const TileShape shape = take_shape(decoder);
+  const Type input = decoder.type(1);
+  const auto steps = static_cast<int>(decoder.elements(2).size());
+  if (!decoder.take("row") || !decoder.take("col") || shape.n != 8 || (shape.m != 8 && shape.m != 16) ||
+      std::ssize(decoder.elements(1)) != steps * shape.m / 8) {
+    decoder.refuse();
+  }
+  const auto fast = [&]<Type::Kind Format>() -> Handler {
+    if (shape.m != 16 || steps > 2) return nullptr;
+    return steps == 1 ? multiply<Format, 1> : multiply<Format, 2>;
+  };
+  Handler handler = nullptr;
+  if (input == kF16) handler = fast.operator()<Type::kFloat>();
+  if (input == kBf16) handler = fast.operator()<Type::kBfloat>();
+  if (input.kind == Type::kTf32) handler = fast.operator()<Type::kTf32>();
+  if (input == kF64) {
+    decoder.take("rn");
+    handler = multiply_slowly<double, double>([](double a, double b, double sum) { return std::fma(a, b, sum); });
+  } else if (input.bits == 8) {
+    handler = with_type<s8, u8>(input, [&]<class A>(A) {
+      return with_type<s8, u8>(decoder.type(2), []<class B>(B) { return multiply_bytes<A, B>(); });
+    });
+  }
+  emit_product(decoder, handler, steps | shape.m << 8, decoder.type(0), input, decoder.type(3), shape.m / 4);
+}
+
+// Lane 8m + r names row r of matrix m, and a register holds one matrix, with two numbers of a row in each lane.
+constexpr u32 kMatrixRowBytes = 16;
+
+void transpose_matrix(const u32* from, u32* to) {
+  u16 numbers[8][8];
+  std::memcpy(numbers, from, sizeof numbers);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    to[lane] = numbers[lane % 4 * 2][lane / 4] | u32{numbers[lane % 4 * 2 + 1][lane / 4]} << 16;
+  }
+}
+
+template <int Count, bool Transposed>
+void load_matrices(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+  u32 rows[8 * Count][4];
+  for_each_request(instruction, warp, addresses_in(instruction, warp, Count), kAllLanes >> (kLanes - 8 * Count),
+                   kMatrixRowBytes, Verb::kRead, [&](const Request& request) {
+                     for_each_lane(request.lanes, [&](int lane) { std::memcpy(rows[lane], request.at(lane), kMatrixRowBytes); });
+                   });
+  for (int matrix = 0; matrix < Count; ++matrix) {
+    u32* to = warp.row<u32>(instruction.operands[matrix]);
+    Transposed ? transpose_matrix(rows[8 * matrix], to) : void(std::memcpy(to, rows[8 * matrix], sizeof(Row<u32>)));
+  }
+}
+
+void decode_load_matrices(Decoder& decoder) {
+  const bool transposes = decoder.take("trans");
+  const std::string_view count = decoder.take_any({"x1", "x2", "x4"});
+  if (!decoder.take("m8n8") || count.empty() || std::ssize(decoder.elements(0)) != count[1] - '0') decoder.refuse();
+  Handler handler = transposes ? load_matrices<4, true> : load_matrices<4, false>;
+  if (count == "x2") handler = transposes ? load_matrices<2, true> : load_matrices<2, false>;
+  if (count == "x1") handler = transposes ? load_matrices<1, true> : load_matrices<1, false>;
+  emit_access(decoder, handler, decoder.take_space(), decoder.operand(1), write_all(decoder, kU32), {}, true);
+}
+
+void move_matrix(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+  transpose_matrix(warp.row<u32>(instruction.operands[1]), warp.row<u32>(instruction.operands[0]));
+}
+
+// CUDA does not say which lane holds what in a wmma fragment, and a program may not rely on it. Here the matrix lies
+// by rows through the first register, then the second, and so on, and starts again if there is room left.
+struct Fragment {
+  std::uint8_t is_shared : 1;  // as in any memory instruction's mode
+  std::uint8_t by_columns : 1;
+  std::uint8_t element_bytes : 6;
+  std::uint8_t rows;
+  std::uint8_t columns;
+  std::uint8_t registers;
+};
+
+// An accumulator of 16 bits is widened a register at a time, and so has its numbers in that order.
+std::byte* element_of(const Warp& warp, const Slot* registers, int index, int bytes) {
+  const int per_register = kLanes * 4 / bytes;
+  const int within = index % per_register;
+  return warp.row<std::byte>(registers[index / per_register]) + within % kLanes * 4 + within / kLanes * bytes;
+}
+
+// Operands: the fragment, the stride, and the address. Each lane moves up to 16 bytes at a time, as on a card.
+template <bool Loads>
+void move_fragment(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+  const auto fragment = std::bit_cast<Fragment>(instruction.mode);
+  const int size = fragment.element_bytes;
+  const int line = fragment.by_columns != 0 ? fragment.rows : fragment.columns;
+  const int elements = fragment.rows * fragment.columns;
+  const int together = std::min(16 / size, line);
+  const Slot start = instruction.operands[fragment.registers + 1];
+  const u64 first = fragment.is_shared != 0 ? address::kSharedWindow | *warp.row<u32>(start) : *warp.row<u64>(start);
+  const s64 stride = *warp.row<s32>(instruction.operands[fragment.registers]);
+  const auto held_at = [&](int in_memory, int copy) {
+    const int index = fragment.by_columns != 0 ? in_memory % line * fragment.columns + in_memory / line : in_memory;
+    return element_of(warp, instruction.operands, copy * elements + index, size);
+  };
+  const auto sync = [&] {
+    if (warp.block->races) warp.block->races->sync_warp(warp.index, kAllLanes);
+  };
+
+  sync();
+  for (int done = 0; done < elements; done += together * kLanes) {
+    const auto element = [&](int lane) { return done + lane * together; };
+    Row<u64> addresses;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      addresses[lane] = first + (element(lane) / line * stride + element(lane) % line) * size;
+    }
+    for_each_request(instruction, warp, {addresses.data(), false, instruction.offset},
+                     lanes_where([&](int lane) { return element(lane) < elements; }), together * size,
+                     Loads ? Verb::kRead : Verb::kWrite, [&](const Request& request) {
+      for_each_lane(request.lanes, [&](int lane) {
+        std::byte values[16];
+        for (int at = 0; at < together; ++at) {
+          if (!Loads) std::memcpy(values + at * size, held_at(element(lane) + at, 0), size);
+          for (int copy = 0; Loads && copy < fragment.registers * kLanes * 4 / size / elements; ++copy) {
+            std::memcpy(held_at(element(lane) + at, copy), request.at(lane) + at * size, size);
+          }
+        }
+        if (!Loads) write_checked(instruction, warp, request, lane, values);
+      });
+    });
+  }
+  sync();
+}
+
+void decode_move_fragment(Decoder& decoder, TileShape shape, bool loads) {
+  const std::string_view matrix = decoder.take_any({"a", "b", "c", "d"});
+  const bool by_columns = decoder.take_any({"row", "col"}) == "col";
+  const Space space = decoder.take_space();
+  std::vector<Slot> inputs = loads ? std::vector<Slot>() : read_all(decoder, 1, kU32);
+  const std::vector<Slot> outputs = loads ? write_all(decoder, kU32) : std::vector<Slot>();
+  const Fragment fragment{space == Space::kShared, by_columns, static_cast<u8>(decoder.type().bytes()),
+                          static_cast<u8>(matrix == "b" ? shape.k : shape.m), static_cast<u8>(matrix == "a" ? shape.k : shape.n),
+                          static_cast<u8>(inputs.size() + outputs.size())};
+  if (fragment.element_bytes == 0 || fragment.element_bytes > 4 ||
+      fragment.rows * fragment.columns * fragment.element_bytes > fragment.registers * kLanes * 4) {
+    decoder.refuse();
+  }
+  inputs.push_back(decoder.operand_count() > 2 ? decoder.read(2, kU32)
+                                               : decoder.constant(by_columns ? fragment.rows : fragment.columns));
+  emit_access(decoder, loads ? move_fragment<true> : move_fragment<false>, space, decoder.operand(loads ? 1 : 0), outputs,
+              inputs, true)
+      .mode = std::bit_cast<u32>(fragment);
+}
+
+struct FragmentProduct {
+  std::uint8_t m, k, a_registers, b_registers;
+};
+
+constexpr int kFragmentSums = 256;
+constexpr int kSumRegisters = kFragmentSums / kLanes;
+
+template <class Stored, class Sum, class Widen>
+Handler multiply_fragments(Widen /*widen*/) {
+  return [](const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
+    const auto [m, k, a_registers, b_registers] = std::bit_cast<FragmentProduct>(instruction.mode);
+    const int n = kFragmentSums / m;
+    const auto read = [&](const Slot* registers, int count) {
+      std::array<Sum, 2 * kFragmentSums> matrix;
+      for (int at = 0; at < count; ++at) {
+        matrix[at] = Widen()(*reinterpret_cast<const Stored*>(element_of(warp, registers, at, sizeof(Stored))));
+      }
+      return matrix;
+    };
+    const Slot* inputs = instruction.operands + kSumRegisters;
+    const auto a = read(inputs, m * k);
+    const auto b = read(inputs + a_registers, k * n);
+    Sum c[kFragmentSums];
+    for (int at = 0; at < kSumRegisters; ++at) {
+      std::copy_n(warp.row<Sum>(inputs[a_registers + b_registers + at]), kLanes, c + at * kLanes);
+    }
+    for (int row = 0; row < m; ++row) {
+      for (int term = 0; term < k; ++term) {
+        for (int column = 0; column < n; ++column) c[row * n + column] += a[row * k + term] * b[term * n + column];
+      }
+    }
+    for (int at = 0; at < kSumRegisters; ++at) std::copy_n(c + at * kLanes, kLanes, warp.row<Sum>(instruction.operands[at]));
+  };
+}
+
+void decode_wmma(Decoder& decoder) {
+  const std::string_view action = decoder.take_any({"load", "store", "mma"});
+  const TileShape shape = take_shape(decoder);
+  if (shape.m * shape.n != kFragmentSums || shape.m > 32 || shape.n > 32 || shape.k > 16) decoder.refuse();
+  if (action != "mma") {
+    decode_move_fragment(decoder, shape, action == "load");
+    return;
+  }
+  decoder.take("row");
+  decoder.take("col");
+  // With fp16 inputs, only the accumulators' types are written.
+  const bool is_f16 = decoder.type(2).kind == Type::kNone;
+  const Type input = is_f16 ? kF16 : decoder.type(1);
+  Handler handler = with_type<s8, u8>(input, []<class T>(T) { return multiply_fragments<T, s32>([](T a) { return a; }); });
+  if (input == kF16) handler = multiply_fragments<u16, float>([](u16 a) { return from_f16(a); });
+  if (input == kBf16) handler = multiply_fragments<u16, float>([](u16 a) { return from_bf16(a); });
+  if (input.kind == Type::kTf32) handler = multiply_fragments<u32, float>([](u32 a) { return unpack<Type::kTf32>(a, 0); });
+  const FragmentProduct product{static_cast<u8>(shape.m), static_cast<u8>(shape.k),
+                                static_cast<u8>(decoder.elements(1).size()), static_cast<u8>(decoder.elements(2).size())};
+  emit_product(decoder, handler, std::bit_cast<u32>(product), decoder.type(0), input, decoder.type(is_f16 ? 1 : 3),
+               kSumRegisters);
+}
+
+}  // namespace
+
+bool decode_tensor(Decoder& decoder) {
+  const std::string_view name = decoder.name();
+  if (name != "mma" && name != "wmma" && name != "ldmatrix" && name != "movmatrix") return false;
+  decoder.require_capability(name == "wmma" ? 70 : 75);
+  decoder.take("sync");
+  decoder.take("aligned");
+  if (name == "mma") {
+    decode_mma(decoder);
+  } else if (name == "wmma") {
+    decode_wmma(decoder);
+  } else if (name == "ldmatrix") {
+    decode_load_matrices(decoder);
+  } else {
+    if (!decoder.take("m8n8") || !decoder.take("trans")) decoder.refuse();
+    decoder.emit(move_matrix, {decoder.write(0, kU32)}, {decoder.read(1, kU32)}).needs_whole_warp = true;
+  }
+  return true;
+}
+
+}  // namespace engine::emulator

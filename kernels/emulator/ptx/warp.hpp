@@ -1,0 +1,124 @@
+// The state of a running block and its warps, as instructions see it.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "kernels/emulator/checks/races.hpp"
+#include "kernels/emulator/ptx/program.hpp"
+#include "kernels/emulator/runtime/memory.hpp"
+
+namespace engine::emulator {
+
+using Dim3 = std::array<std::uint32_t, 3>;
+
+template <class T>
+using Row = std::array<T, kLanes>;
+
+struct KernelLaunch {
+  const Program* program = nullptr;
+  int device = 0;
+  Dim3 grid{};
+  Dim3 block{};
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  std::string name;
+  std::vector<const void*> callers;
+
+  std::uint32_t threads() const { return block[0] * block[1] * block[2]; }
+};
+
+// A function, and the chain of calls that reached it. Counts and faults belong to one, so that the code in a toolkit's
+// header can be blamed on its caller.
+struct CallPath {
+  const Function* function = nullptr;
+  CallPath* caller = nullptr;
+  const Instruction* call = nullptr;
+  std::map<std::pair<const Instruction*, const Function*>, CallPath*> callees;
+  Site first_site = 0;  // its instructions are numbered from here
+
+  struct Visits {
+    Index warps = 0;
+    Index lanes = 0;
+  };
+  std::vector<Visits> visits;        // for each basic block
+  std::vector<AccessCounts> counts;  // for each instruction, if they are wanted
+
+  std::size_t index_of(const Instruction& instruction) const { return &instruction - function->code.data(); }
+  CallStack stack_at(const Instruction& instruction) const;
+};
+
+// One call of a function, by the lanes that made it together.
+struct Frame {
+  CallPath* path = nullptr;
+  Frame* caller = nullptr;
+  std::uint32_t calling_block = 0;
+  std::uint32_t local_offset = 0;
+  int depth = 0;
+  Mask lanes = 0;  // that have not returned
+  std::vector<Line> registers;
+};
+
+// A cp.async that has not landed.
+struct PendingCopy {
+  const Instruction* instruction = nullptr;
+  Mask lanes = 0;
+  std::uint32_t bytes = 0;
+  Row<std::uint32_t> group;
+  Row<std::uint32_t> to;  // in shared memory
+  Row<const std::byte*> from;
+  Row<std::uint8_t> bytes_read;  // the rest are zeros
+};
+
+struct ThreadBlock {
+  const KernelLaunch& launch;
+  Dim3 index{};
+  std::vector<Line> shared;
+  std::vector<Region> shared_arrays;
+  std::array<Region, 4> recent;  // of global memory, which spares most lookups
+  std::deque<CallPath> paths;
+  bool counts = false;
+  std::optional<RaceDetector> races;
+
+  std::byte* shared_bytes() { return reinterpret_cast<std::byte*>(shared.data()); }
+  CallStack stack_at(Site site) const;
+};
+
+struct Warp {
+  std::array<std::byte*, 2> banks{};  // the running frame's registers, and the constants
+  Frame* frame = nullptr;
+  ThreadBlock* block = nullptr;
+  int index = 0;
+  Mask alive = 0;
+  Mask carry = 0;
+  std::uint64_t clock = 0;
+  std::array<Row<std::uint32_t>, 3> thread_index{};
+  Row<std::uint32_t> offered{};  // to a shuffle or a vote
+
+  std::vector<std::byte> stacks;  // one for each lane
+  std::uint32_t stack_bytes = 0;
+
+  std::vector<PendingCopy> copies;
+  Row<std::uint32_t> commits{};
+
+  template <class T>
+  T* row(Slot slot) const {
+    return reinterpret_cast<T*>(banks[slot & kConstantBit] + (slot & ~kConstantBit));
+  }
+  Mask& predicate(Slot slot) const { return *row<Mask>(slot); }
+  void set_predicate(Slot slot, Mask lanes, Mask values) const {
+    predicate(slot) = (predicate(slot) & ~lanes) | (values & lanes);
+  }
+
+  const Function& function() const { return *frame->path->function; }
+  std::byte* local(const Frame& owner, int lane) { return stacks.data() + lane * stack_bytes + owner.local_offset; }
+  int thread(int lane) const { return index * kLanes + lane; }
+
+  // Throws KernelFault, naming the block, the thread and the line.
+  [[noreturn]] void fail(const Instruction& instruction, int lane, Fault fault) const;
+  [[noreturn]] void fail(const Instruction& instruction, int lane, FaultKind kind, std::string reason) const;
+};
+
+}  // namespace engine::emulator

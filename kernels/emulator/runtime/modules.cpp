@@ -1,0 +1,185 @@
+#include "kernels/emulator/runtime/modules.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/emulator/ptx/fatbin.hpp"
+#include "kernels/emulator/runtime/context.hpp"
+
+namespace engine::emulator {
+namespace {
+
+struct Registered {
+  Image* image = nullptr;
+  std::string name;
+};
+
+struct Registrations {
+  std::deque<Image> images;  // never removed, since a kernel may still be queued
+  std::map<const void*, Registered> kernels;
+  std::map<const void*, Registered> variables;
+};
+
+Registrations& registered() {
+  static Registrations& all = *new Registrations;
+  return all;
+}
+
+Image* image_of(void** handle) { return reinterpret_cast<Image*>(handle); }
+
+LoadedModule& load(Context& context, Image& image) { return context.modules.try_emplace(&image, image, context).first->second; }
+
+// The newest PTX that the card can take. A card that is older than CUDA 13 allows takes sm_75's.
+const FatbinEntry& choose_ptx(const std::vector<FatbinEntry>& entries, const Context& context) {
+  const FatbinEntry* best = nullptr;
+  const auto fitness = [&](const FatbinEntry& entry) { return entry.architecture <= context.capability() ? entry.architecture : 0; };
+  for (const FatbinEntry& entry : entries) {
+    if (!entry.is_ptx || entry.architecture > std::max(context.capability(), 75)) continue;
+    if (best == nullptr || fitness(entry) > fitness(*best)) best = &entry;
+  }
+  if (best != nullptr) return *best;
+  throw CallRefused(cudaErrorNoKernelImageForDevice,
+                    fmt::format("the program holds no PTX for the {}. Compile it with -arch=sm_{}",
+                                context.card.target.name, std::max(context.capability(), 75)),
+                    FaultKind::kUnsupported);
+}
+
+// From `void ns::kernel<float>(int)` to `kernel`.
+std::string short_name(std::string_view mangled) {
+  std::string name = demangle(mangled);
+  constexpr std::string_view kUnnamed = "(anonymous namespace)";
+  for (std::size_t at = 0; (at = name.find(kUnnamed)) != std::string::npos;) name.erase(at, kUnnamed.size());
+  name = name.substr(0, name.find_first_of("<("));
+  return name.substr(name.find_last_of(": ") + 1);
+}
+
+}  // namespace
+
+LoadedModule::LoadedModule(Image& image, const Context& context) : context_(context), variables_(image.managed) {
+  const std::vector<FatbinEntry> entries = read_fatbin(fatbin_at(image.fatbin));
+  const FatbinEntry& ptx = choose_ptx(entries, context);
+  if (!image.texts.contains(ptx.architecture)) image.texts[ptx.architecture] = read_module(ptx.unpack());
+  text_ = &image.texts[ptx.architecture];
+  for (const FatbinEntry& entry : entries) {
+    if (!entry.is_ptx && entry.architecture == context.capability()) registers_ = read_register_counts(entry.unpack());
+  }
+  if (std::exchange(image.has_managed_values, true)) return;
+  for (const auto& [name, region] : image.managed) {
+    if (const auto found = text_->variables.find(name); found != text_->variables.end()) initialise(found->second, region);
+  }
+}
+
+LoadedKernel& LoadedModule::kernel(const std::string& name) {
+  if (const auto found = kernels_.find(name); found != kernels_.end()) return found->second;
+  const auto text = text_->functions.find(name);
+  if (text == text_->functions.end() || text->second.body.empty()) {
+    throw BadCode(fmt::format("the PTX for sm_{} has no kernel {}", text_->architecture, demangle(name)));
+  }
+  const auto registers = registers_.find(name);
+  Program program = decode_kernel(*text_, text->second, context_.capability(), [this](std::string_view symbol) { return address_of(symbol); });
+  return kernels_[name] = {short_name(name), std::move(program), text_->architecture,
+                           registers == registers_.end() ? 0 : registers->second, text->second.most_threads};
+}
+
+const Region& LoadedModule::variable(std::string_view name) {
+  if (const auto found = variables_.find(name); found != variables_.end()) return found->second;
+  const auto declared = text_->variables.find(name);
+  if (declared == text_->variables.end()) throw BadCode(fmt::format("the PTX has no variable {}", demangle(name)));
+  const MemoryKind kind = declared->second.space == Space::kConstant ? MemoryKind::kConstant : MemoryKind::kVariable;
+  const Allocation* allocation = memory().allocate(declared->second.bytes, kind, context_.number);
+  if (allocation == nullptr) throw std::bad_alloc();
+  const Region& region = variables_[std::string(name)] = allocation->region;
+  initialise(declared->second, region);
+  return region;
+}
+
+std::uint64_t LoadedModule::address_of(std::string_view name) {
+  const auto function = text_->functions.find(name);
+  if (function == text_->functions.end()) return variable(name).begin;
+  return address::kFunctionWindow + 16 * (function->first.data() - text_->text->data());
+}
+
+void LoadedModule::initialise(const Variable& declared, const Region& region) {
+  std::memset(region.data, 0, region.bytes);
+  const auto bytes = std::min<std::uint64_t>(declared.type.bytes(), sizeof(std::uint64_t));
+  std::uint64_t offset = 0;
+  for (const auto& [operand, mask] : declared.initial) {
+    std::uint64_t value = operand.is_number() ? read_number(operand.name, declared.type.bits) : address_of(operand.name);
+    value += operand.offset;
+    if (mask != 0) value = (value & mask) >> std::countr_zero(mask);
+    if (offset + bytes <= region.bytes) std::memcpy(region.data + offset, &value, bytes);
+    offset += bytes;
+  }
+}
+
+LoadedKernel& find_kernel(Context& context, const void* stand_in) {
+  const auto found = registered().kernels.find(stand_in);
+  if (found == registered().kernels.end()) {
+    throw CallRefused(cudaErrorInvalidDeviceFunction, "that function is not a __global__ one", FaultKind::kLaunchRefused);
+  }
+  return load(context, *found->second.image).kernel(found->second.name);
+}
+
+const Region& find_variable(Context& context, const void* stand_in) {
+  const auto found = registered().variables.find(stand_in);
+  if (found == registered().variables.end()) {
+    throw CallRefused(cudaErrorInvalidSymbol, "the symbol is not a __device__ or __constant__ variable");
+  }
+  return load(context, *found->second.image).variable(found->second.name);
+}
+
+bool is_variable(const void* stand_in) { return registered().variables.contains(stand_in); }
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage): nvcc calls these.
+extern "C" {
+
+// Its argument is two numbers, and then the fatbin's address.
+void** __cudaRegisterFatBinary(void* wrapper) {
+  Image* image = nullptr;
+  runtime_call([&] { image = &registered().images.emplace_back(Image{static_cast<const void**>(wrapper)[1]}); });
+  return reinterpret_cast<void**>(image);
+}
+
+void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
+
+void __cudaUnregisterFatBinary(void** handle) {
+  runtime_call([&] {
+    const auto belongs = [&](const auto& entry) { return entry.second.image == image_of(handle); };
+    std::erase_if(registered().kernels, belongs);
+    std::erase_if(registered().variables, belongs);
+  });
+}
+
+void __cudaRegisterFunction(void** handle, const char* stand_in, char* /*device*/, const char* name, int /*limit*/,
+                            uint3* /*thread*/, uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid_size*/, int* /*warp*/) {
+  runtime_call([&] { registered().kernels[stand_in] = {image_of(handle), name}; });
+}
+
+void __cudaRegisterVar(void** handle, char* stand_in, char* /*device*/, const char* name, int /*is_extern*/,
+                       std::size_t /*bytes*/, int /*is_constant*/, int /*is_global*/) {
+  runtime_call([&] { registered().variables[stand_in] = {image_of(handle), name}; });
+}
+
+void __cudaRegisterManagedVar(void** handle, void** pointer, char* /*device*/, const char* name, int /*is_extern*/,
+                              std::size_t bytes, int /*is_constant*/, int /*is_global*/) {
+  runtime_call([&] {
+    constexpr int kEveryDevice = -1;
+    const Allocation* allocation = memory().allocate(bytes, MemoryKind::kManaged, kEveryDevice);
+    if (allocation == nullptr) throw std::bad_alloc();
+    image_of(handle)->managed[name] = allocation->region;
+    *pointer = allocation->region.data;
+    registered().variables[*pointer] = {image_of(handle), name};
+  });
+}
+
+// The host calls this before it touches a managed variable.
+char __cudaInitModule(void** handle) {
+  return static_cast<char>(runtime_call([&] { load(current(), *image_of(handle)); }) == cudaSuccess);
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)
+
+}  // namespace engine::emulator

@@ -1,0 +1,56 @@
+// As a program starts, nvcc's code registers each file's fatbin, kernels and variables. They are loaded on first use.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "kernels/emulator/ptx/program.hpp"
+#include "kernels/emulator/runtime/memory.hpp"
+
+namespace engine::emulator {
+
+struct Context;
+
+// One .cu file's device code.
+struct Image {
+  const void* fatbin = nullptr;
+  std::map<int, ModuleText> texts;  // by architecture
+  std::map<std::string, Region, std::less<>> managed;
+  bool has_managed_values = false;
+};
+
+struct LoadedKernel {
+  std::string name;  // as its source has it, with no parameters
+  Program program;
+  int architecture = 0;  // of its PTX
+  int registers = 0;     // 0 if the fatbin has no machine code for this card
+  std::uint64_t most_threads = 0;
+  std::optional<Index> most_dynamic_bytes;  // if the program has set it
+};
+
+// An image on one device.
+class LoadedModule {
+ public:
+  LoadedModule(Image& image, const Context& context);
+
+  LoadedKernel& kernel(const std::string& name);
+  const Region& variable(std::string_view name);
+
+ private:
+  std::uint64_t address_of(std::string_view name);
+  void initialise(const Variable& declared, const Region& region);
+
+  const Context& context_;
+  const ModuleText* text_ = nullptr;
+  std::map<std::string, int, std::less<>> registers_;
+  std::map<std::string, LoadedKernel> kernels_;
+  std::map<std::string, Region, std::less<>> variables_;
+};
+
+// The host knows a kernel, or a variable, by the address of a stand-in. Both throw CallRefused for any other address.
+LoadedKernel& find_kernel(Context& context, const void* stand_in);
+const Region& find_variable(Context& context, const void* stand_in);
+bool is_variable(const void* stand_in);
+
+}  // namespace engine::emulator
