@@ -55,7 +55,11 @@ Json to_json(const std::optional<AccessCounts>& counts) {
           {"least_global_sectors", counts->least_global_sectors},
           {"shared_requests", counts->shared_requests},
           {"bank_conflicts", counts->bank_conflicts},
-          {"barriers", counts->barriers}};
+          {"barriers", counts->barriers},
+          {"warp_instructions", counts->warp_instructions},
+          {"tensor_instructions", counts->tensor_instructions},
+          {"active_lanes", counts->active_lanes()},
+          {"constant_replays", counts->constant_replays}};
 }
 
 Json to_json(const std::vector<LineCounts>& lines) {

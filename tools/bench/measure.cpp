@@ -37,9 +37,20 @@ Timing time_kernel(Device& device, const Launch& launch, const Rules& rules) {
   return summarise(seconds);
 }
 
+// After a fault in a kernel, a GPU fails every call, and so does the emulator.
+bool is_dead(Device& device) {
+  try {
+    device.synchronize();
+    return false;
+  } catch (const std::runtime_error&) {
+    return true;
+  }
+}
+
 Measurement measure(Device& device, LargeCase& test, const Implementation& kernel, const Rules& rules) {
   try {
     const Launch launch = test.prepare(kernel);
+    device.synchronize();
     if (rules.counts != nullptr) rules.counts->clear();
     device.run({launch});
     if (std::string fault = test.fault(kernel); !fault.empty()) return {&kernel, Outcome::kWrong, std::move(fault)};
@@ -55,9 +66,11 @@ Measurement measure(Device& device, LargeCase& test, const Implementation& kerne
     return {&kernel, Outcome::kRefused, refusal.what()};
   } catch (const OutOfMemory& refusal) {
     return {&kernel, Outcome::kRefused, refusal.what()};
+  } catch (const Unavailable&) {
+    throw;
   } catch (const std::runtime_error& fault) {
-    // After a fault a GPU fails every call, and the kernels that follow must not take the blame.
-    if (device.kind() == DeviceKind::kGpu) throw std::runtime_error(fmt::format("{}: {}", kernel.name, fault.what()));
+    // The kernels that follow must not take the blame.
+    if (is_dead(device)) throw std::runtime_error(fmt::format("{}: {}", kernel.name, fault.what()));
     return {&kernel, Outcome::kWrong, fault.what()};
   }
 }

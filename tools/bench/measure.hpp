@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/step/select.hpp"
-#include "kernels/counts.hpp"
+#include "kernels/emulator/report.hpp"
 
 namespace engine::bench {
 
@@ -49,8 +49,8 @@ struct Rules {
   std::function<bool()> should_stop = [] { return false; };
 };
 
-// Throws OutOfMemory, and std::runtime_error if a kernel faults on a real GPU. If it is told to stop, it leaves out the
-// kernels that remain.
+// Throws OutOfMemory, and std::runtime_error if a kernel's fault ends the device's use. If it is told to stop, it
+// leaves out the kernels that remain.
 Contest hold_contest(Device& device, const Problem& problem, const Candidates& kernels, const Rules& rules = {});
 
 // What the emulator's kernels are ranked by: global sectors, and passes over shared memory.

@@ -1,11 +1,11 @@
 #include "tools/bench/stopwatch.hpp"
 
-#include "kernels/runtime/profiling.hpp"
+#include "kernels/devices.hpp"
 
 namespace engine::bench {
 
 Stopwatch make_stopwatch(Device& device, std::vector<LaunchList> stretches) {
-  if (device.kind() == DeviceKind::kGpu) return gpu::record_with_stamps(device, stretches);
+  if (device.kind() == DeviceKind::kGpu) return cuda_module(device.kind()).record_with_stamps(device, stretches);
   return [&device, stretches = std::move(stretches)] {
     std::vector<double> seconds;
     seconds.reserve(stretches.size());

@@ -60,15 +60,15 @@ void add_pace(Cells& row, const Pace& pace) {
 }
 
 void add_count_headings(Cells& row) {
-  row.insert(row.end(),
-             {"Transactions", "Global requests", "Sectors each", "Shared requests", "Conflicts", "Barriers"});
+  row.insert(row.end(), {"Transactions", "Global requests", "Sectors each", "Shared requests", "Conflicts", "Barriers",
+                         "Warp instructions"});
 }
 
 void add_counts(Cells& row, const AccessCounts& counts) {
   row.insert(row.end(), {std::to_string(transactions(counts)), std::to_string(counts.global_requests),
                          counts.global_requests > 0 ? fmt::format("{:.1f}", counts.sectors_per_request()) : "",
                          std::to_string(counts.shared_requests), std::to_string(counts.bank_conflicts),
-                         std::to_string(counts.barriers)});
+                         std::to_string(counts.barriers), std::to_string(counts.warp_instructions)});
 }
 
 std::string to_table(const Contest& contest, const std::optional<Roofs>& roofs) {
@@ -82,7 +82,7 @@ std::string to_table(const Contest& contest, const std::optional<Roofs>& roofs) 
 
   std::vector<Cells> rows{headings};
   for (const Measurement& entry : contest.ranking) rows.push_back(row_of(entry, contest.problem, roofs));
-  std::string sides = is_counted ? "lrrrrrrr" : is_timed ? "lrrrrrrl" : "lr";
+  std::string sides = is_counted ? "lrrrrrrrr" : is_timed ? "lrrrrrrl" : "lr";
   if (std::all_of(rows.begin() + 1, rows.end(), [](const Cells& row) { return row[kRungColumn].empty(); })) {
     for (Cells& row : rows) row.erase(row.begin() + kRungColumn);
     sides.erase(kRungColumn, 1);
@@ -91,14 +91,16 @@ std::string to_table(const Contest& contest, const std::optional<Roofs>& roofs) 
 }
 
 std::string to_table(std::vector<LineCounts> lines, std::size_t most) {
-  std::ranges::stable_sort(lines, std::greater(), [](const LineCounts& line) { return transactions(line.counts); });
+  std::ranges::stable_sort(lines, std::greater(), [](const LineCounts& line) {
+    return std::pair(transactions(line.counts), line.counts.warp_instructions);
+  });
   std::vector<Cells> rows{{"Source line"}};
   add_count_headings(rows[0]);
   for (const LineCounts& line : std::span(lines).first(std::min(most, lines.size()))) {
     add_counts(rows.emplace_back(Cells{fmt::format("{}:{}", line.file, line.line)}), line.counts);
   }
   if (lines.size() > most) rows.push_back({fmt::format("and {} more, which --json lists", lines.size() - most)});
-  return engine::to_table(rows, "lrrrrrr");
+  return engine::to_table(rows, "lrrrrrrr");
 }
 
 }  // namespace engine::bench

@@ -27,7 +27,7 @@ void add_counts(Cells& row, const AccessCounts& counts);
 constexpr std::string_view kPaceNote =
     "FLOPs and bytes are the op's textbook counts, so a kernel that skips work or reads from the cache can pass 100%.";
 constexpr std::string_view kCountsNote =
-    "The counts are modelled, and are not times: nvcc may merge accesses, and caches and idle SMs are left out.\n"
+    "The counts are modelled, and are not times: they come from PTX, and caches and idle SMs are left out.\n"
     "Transactions are global sectors, shared requests and bank conflicts together.";
 
 }  // namespace engine::bench

@@ -10,7 +10,7 @@ namespace engine::cli {
 namespace {
 
 constexpr double kMostSeconds = 3600;
-// A block's 1,024 stacks alone may take a quarter of this.
+// The runtime and its record of accesses need room too.
 constexpr Index kLeastMemoryBytes = Index{1} << 30;
 
 }  // namespace
@@ -27,7 +27,7 @@ std::vector<Flag> CheckChoice::flags() {
        [this](const std::string& text) { options.exercise = &lab::find_exercise(text); }},
       {"--seed", "S", "Of the inputs (default: 1 for check, and a fresh one for grade)",
        [this](const std::string& text) { options.seed = parse_seed(text); }},
-      {"--time-limit", "SECONDS", "The CPU time that a submission has for all its cases (default 20)",
+      {"--time-limit", "SECONDS", "The CPU time that each build of a submission has for its cases (default 20)",
        [this](const std::string& text) {
          options.seconds = parse_positive(text, "20");
          if (options.seconds > kMostSeconds) throw BadInput(fmt::format("it must be at most {}.", kMostSeconds));
@@ -56,8 +56,7 @@ void CheckChoice::settle() {
   device.precision = Precision::kFp32;
   const std::unique_ptr<Device> opened = open_device(device);
   const bool emulates = opened->kind() == DeviceKind::kEmulator;
-  options.build = {opened->kind(), opened->backend().target.compute_capability, true,
-                   [] { return stop_signal() != 0; }};
+  options.build = {opened->kind(), opened->backend().target.compute_capability, [] { return stop_signal() != 0; }};
   options.device_flags = {"--device", emulates ? "emu" : fmt::format("gpu:{}", device.gpu_index)};
   if (device.target) options.device_flags.push_back("--target=" + *device.target);
 }

@@ -80,8 +80,7 @@ Precision DeviceChoice::precision_on(const Device& device) const {
 std::unique_ptr<Device> make_device(const DeviceChoice& choice) {
   const int threads = choice.threads.value_or(std::max(1, usable_cores() / job::membership().ranks_on_these_cores));
   if (choice.kind == DeviceKind::kEmulator) {
-    const Registry& registry = choice.counts == nullptr ? emu::registry() : emu_checked::registry();
-    return make_emulator(choice.card(), {.host_threads = threads, .registry = &registry, .counts = choice.counts});
+    return make_emulator(choice.card(), {.host_threads = threads, .counts = choice.counts, .races = choice.races});
   }
   if (choice.target) {
     throw BadInput("--target names the card that the emulator imitates. Add --device emu, or drop --target.");

@@ -18,7 +18,9 @@ struct DeviceChoice {
   std::optional<std::string> target;
   std::optional<int> threads;
   std::optional<Precision> precision;
-  CountsByCode* counts = nullptr;  // no flag sets this; with it, emu runs its checked kernels and counts their accesses
+  // No flag sets these two, which are for emu.
+  CountsByCode* counts = nullptr;
+  bool races = false;  // finding them takes several times as long as the run
 
   // They write to this object, which must outlive them.
   std::vector<Flag> flags();

@@ -23,7 +23,7 @@ std::unique_ptr<lab::Plugins> PluginChoice::load(const Device& device, const Dev
   }
   auto plugins = std::make_unique<lab::Plugins>(device);
   for (const std::string& file : files) {
-    say("Plugin  {} answers {}", printable(file), plugins->add(file, choice.counts != nullptr).name);
+    say("Plugin  {} answers {}", printable(file), plugins->add(file).name);
   }
   say("        Nothing is fused, so that each op has a kernel of its own{}",
       device.kind() == DeviceKind::kGpu ? ", and there is no CUDA graph" : "");

@@ -10,7 +10,7 @@
 
 namespace engine::cli {
 
-// Counting, the emulator manages far less than a GFLOP a second.
+// Counting, the emulator manages about a GFLOP a second.
 constexpr Index kEmulatedBatch = 2;
 
 inline std::vector<Flag> without(std::vector<Flag> flags, std::initializer_list<std::string_view> names) {
@@ -29,7 +29,7 @@ inline Index batch_to_study(const SetupChoice& choice) {
 
 // The emulator prints nothing while it counts, so it says first if that will be long.
 inline void warn_if_long_to_count(Index flops) {
-  constexpr Index kLongToCount = 1'000'000'000;
+  constexpr Index kLongToCount = 20'000'000'000;
   if (flops > kLongToCount) say("Note    counting {} on the emulator may take minutes", bench::format_flops(flops));
 }
 

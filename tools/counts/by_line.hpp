@@ -4,19 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "kernels/counts.hpp"
+#include "kernels/emulator/report.hpp"
 
 namespace engine {
 
 struct LineCounts {
-  std::string file;  // as in SourceLine; "unknown", with line 0, in a program whose debug information was stripped
+  std::string file;  // ours are given from the top of the project, and others by name; "unknown" has line 0
   int line = 0;
   AccessCounts counts;
 };
 
 AccessCounts total_of(const CountsByCode& counts);
 
-// In order of file and line. Throws Unavailable if addr2line cannot be run.
+// In order of file and line. Code from a toolkit header, kernels/common or ptx.cuh belongs to the line that called it.
 std::vector<LineCounts> by_source_line(const CountsByCode& counts);
 
 }  // namespace engine

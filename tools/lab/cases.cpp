@@ -12,6 +12,9 @@
 namespace engine::lab {
 namespace {
 
+constexpr Index kMostElementsIfSmall = 14'000;
+constexpr std::size_t kRepeatedCase = 5;  // counting from 1
+
 template <class ConcreteOp>
 Problem make_problem(const ConcreteOp& op, const Types& inputs) {
   return {std::make_shared<ConcreteOp>(op), inputs, op.output_types(inputs)};
@@ -38,22 +41,25 @@ Problem norm(const Shape& input) {
   return make_problem(BatchNorm(true), {{input}, vector, vector, vector, vector});
 }
 
-// Each list has sizes of 1, sizes that differ from each other, sizes just past a tile, and one past a block's threads.
-std::vector<Problem> awkward_cases(std::string_view op) {
+// Each list has sizes of 1, sizes that differ from each other, sizes just past a tile, one past a block's threads, more
+// than two images, and for each large tensor an index past 65,535.
+std::vector<Problem> awkward_problems(std::string_view op) {
   if (op == "linear") {
-    return {product(1, 1, 1),    product(1, 1, 3),    product(1, 2, 1),    product(2, 1, 1),    product(2, 3, 5),
-            product(4, 4, 4),    product(7, 5, 6),    product(16, 16, 16), product(17, 9, 33),  product(32, 32, 32),
-            product(33, 65, 17), product(3, 5, 1100), product(1100, 2, 3), product(2, 1100, 3), product(131, 133, 36)};
+    return {product(1, 1, 1),     product(1, 1, 3),     product(1, 2, 1),    product(2, 1, 1),    product(2, 3, 5),
+            product(4, 4, 4),     product(7, 5, 6),     product(16, 16, 16), product(17, 9, 33),  product(32, 32, 32),
+            product(33, 65, 17),  product(3, 5, 1100),  product(1100, 2, 3), product(2, 1100, 3), product(131, 133, 36),
+            product(259, 257, 2), product(301, 2, 220), product(2, 301, 220)};
   }
   // Shapes are (images, channels, height, width), and windows are (side, stride, padding).
   if (op == "max_pool") {
-    return {pool({1, 1, 2, 2}, {2, 2, 0}),    pool({1, 2, 2, 4}, {2, 2, 0}),  pool({1, 1, 3, 3}, {3, 1, 1}),
-            pool({2, 3, 5, 7}, {2, 2, 0}),    pool({2, 4, 6, 5}, {3, 2, 1}),  pool({1, 5, 6, 7}, {5, 1, 2}),
-            pool({1, 1100, 2, 2}, {2, 2, 0}), pool({2, 3, 37, 35}, {3, 1, 1})};
+    return {pool({1, 1, 2, 2}, {2, 2, 0}),   pool({1, 2, 2, 4}, {2, 2, 0}),    pool({1, 1, 3, 3}, {3, 1, 1}),
+            pool({2, 3, 5, 7}, {2, 2, 0}),   pool({2, 4, 6, 5}, {3, 2, 1}),    pool({1, 5, 6, 7}, {5, 1, 2}),
+            pool({5, 2, 4, 3}, {2, 1, 0}),   pool({1, 1100, 2, 2}, {2, 2, 0}), pool({2, 3, 37, 35}, {3, 1, 1}),
+            pool({3, 20, 34, 33}, {3, 1, 1})};
   }
   if (op == "batch_norm") {
-    return {norm({8, 1}),  norm({8, 2}),    norm({9, 3}),    norm({32, 4}),
-            norm({33, 5}), norm({8, 1100}), norm({1100, 3}), norm({300, 37})};
+    return {norm({8, 1}),    norm({8, 2}),    norm({9, 3}),    norm({32, 4}),   norm({33, 5}),
+            norm({8, 1100}), norm({1100, 3}), norm({300, 37}), norm({1900, 35})};
   }
   const ConvSpec specs[] = {
       {{1, 1, 1, 1}, 1, {1, 1, 0}},    {{1, 1, 1, 2}, 1, {1, 1, 0}, false}, {{1, 1, 3, 3}, 1, {3, 1, 0}},
@@ -61,10 +67,11 @@ std::vector<Problem> awkward_cases(std::string_view op) {
       {{1, 2, 5, 6}, 3, {3, 2, 1}},    {{2, 4, 6, 5}, 4, {1, 2, 0}, false}, {{1, 3, 6, 7}, 2, {2, 2, 0}},
       {{2, 3, 9, 7}, 5, {5, 1, 0}},    {{1, 2, 7, 8}, 3, {5, 2, 2}},        {{1, 1100, 2, 2}, 2, {1, 1, 0}},
       {{1, 2, 2, 2}, 1100, {1, 1, 0}}, {{2, 2, 35, 37}, 3, {3, 1, 1}},      {{1, 33, 4, 3}, 35, {3, 1, 1}, false},
+      {{5, 2, 3, 4}, 3, {3, 1, 1}},    {{7, 7, 37, 37}, 7, {1, 1, 0}},      {{1, 51, 5, 5}, 52, {5, 1, 0}},
   };
-  std::vector<Problem> cases;
-  for (const ConvSpec& spec : specs) cases.push_back(conv_pass(op, spec));
-  return cases;
+  std::vector<Problem> problems;
+  for (const ConvSpec& spec : specs) problems.push_back(conv_pass(op, spec));
+  return problems;
 }
 
 Index elements_in(const Problem& problem) {
@@ -75,15 +82,50 @@ Index elements_in(const Problem& problem) {
   return total;
 }
 
-// From -1 to 1 in 64ths, and never 0, which would hide a term.
-double fraction(Random draw) { return static_cast<double>(1 + draw[0].below(64)) / (draw[1].below(2) == 0 ? 64 : -64); }
+// From -1 to 1, and never so near 0 as to hide a term.
+double fraction(Random draw) { return (1 + 63.0 * draw[0].uniform()) / (draw[1].below(2) == 0 ? 64 : -64); }
+
+// Few values make ties. Most are negative, and some channels lie far below any guess at "low enough".
+void shape_for_pooling(Array& x, const Shape& shape, Random random) {
+  for (Index at = 0; at < std::ssize(x); ++at) {
+    const Index channel = at / (shape.h * shape.w) % shape.c;
+    const double value = fraction(random[channel][std::lround(4 * x[at])]);
+    x[at] = channel % 4 == 1 ? (value - 2) * 1e7 : value - 0.5;
+  }
+}
+
+// Each channel has a mean of its own. The second is so quiet that epsilon matters.
+void shape_for_normalising(Array& x, const Shape& shape, Random random) {
+  for (Index at = 0; at < std::ssize(x); ++at) {
+    const Index channel = at % shape.c;
+    x[at] = channel == 1 ? x[at] / 64 : x[at] + fraction(random[channel]) / 2;
+  }
+}
+
+// As in a real net, the terms of a long sum are small. Its rounding then stays far inside the tolerance, in any order.
+void shape_for_summing(Array& operand, const Problem& problem) {
+  const double terms = static_cast<double>(problem.op->flops(problem.inputs)) / 2 /
+                       static_cast<double>(problem.outputs[0].shape.elements());
+  for (double& value : operand) value *= std::min(1.0, 4 / std::sqrt(terms));
+}
 
 }  // namespace
 
-std::vector<Problem> cases_of(const Exercise& exercise) {
-  std::vector<Problem> cases = awkward_cases(exercise.op);
-  cases.push_back(showcase_of(exercise, DeviceKind::kEmulator));
-  std::ranges::stable_sort(cases, {}, elements_in);
+std::string Case::describe(const Exercise& exercise) const {
+  return exercise.describe(problem) + (is_repeat ? ", called a second time with new values" : "");
+}
+
+bool Case::is_small() const { return elements_in(problem) <= kMostElementsIfSmall; }
+
+std::vector<Case> cases_of(const Exercise& exercise) {
+  std::vector<Problem> problems = awkward_problems(exercise.op);
+  problems.push_back(showcase_of(exercise, DeviceKind::kEmulator));
+  std::ranges::stable_sort(problems, {}, elements_in);
+  std::vector<Case> cases;
+  for (const Problem& problem : problems) {
+    cases.push_back({problem});
+    if (cases.size() == kRepeatedCase) cases.push_back({problem, true});
+  }
   return cases;
 }
 
@@ -95,8 +137,9 @@ Problem showcase_of(const Exercise& exercise, DeviceKind kind) {
   return conv_pass(exercise.op, {is_small ? Shape{2, 16, 8, 8} : Shape{32, 64, 16, 16}, is_small ? 32 : 64, {3, 1, 1}});
 }
 
-Arrays inputs_of(const Problem& problem, std::uint64_t seed) {
-  const Random random = Random(seed, Stream::kWeights)[elements_in(problem)];
+Arrays inputs_of(const Case& test, std::uint64_t seed) {
+  const Problem& problem = test.problem;
+  const Random random = Random(seed, Stream::kWeights)[elements_in(problem)][test.is_repeat ? 1 : 0];
   Arrays inputs;
   for (const TensorType& type : problem.inputs) {
     const Random tensor = random[std::ssize(inputs)];
@@ -104,17 +147,15 @@ Arrays inputs_of(const Problem& problem, std::uint64_t seed) {
     for (Index at = 0; at < std::ssize(values); ++at) values[at] = fraction(tensor[at]);
   }
   if (problem.op->name() == "max_pool") {
-    // Few values, and most of them negative, make ties and windows whose largest value is below zero.
-    for (double& value : inputs[0]) value = std::round(value * 4 - 2) / 4;
-  }
-  if (problem.op->name() == "batch_norm") {
-    // Each channel has a mean of its own. The second is so quiet that epsilon matters.
-    const Index channels = problem.inputs[0].shape.c;
-    for (Index at = 0; at < std::ssize(inputs[0]); ++at) {
-      double& value = inputs[0][at];
-      value = at % channels == 1 ? value / 64 : value + fraction(random[-1][at % channels]) / 2;
-    }
+    shape_for_pooling(inputs[0], problem.inputs[0].shape, random[-1]);
+  } else if (problem.op->name() == "batch_norm") {
+    shape_for_normalising(inputs[0], problem.inputs[0].shape, random[-1]);
     for (double& variance : inputs[4]) variance = std::abs(variance);
+  } else {
+    shape_for_summing(inputs[0], problem);
+  }
+  for (Array& values : inputs) {
+    for (double& value : values) value = static_cast<float>(value);
   }
   return inputs;
 }

@@ -8,14 +8,24 @@
 
 namespace engine::lab {
 
+struct Case {
+  Problem problem;
+  bool is_repeat = false;  // it has the shape of the case before it, and new values
+
+  // "m 2, n 3, k 4"
+  std::string describe(const Exercise& exercise) const;
+  // Whether a debug build, which is about six times as slow, runs it too. These come before all the others.
+  bool is_small() const;
+};
+
 // Smallest first, so that the first failure is the easiest to work through by hand.
-std::vector<Problem> cases_of(const Exercise& exercise);
+std::vector<Case> cases_of(const Exercise& exercise);
 
 // What a correct kernel is ranked on. For the emulator, it is one of the cases.
 Problem showcase_of(const Exercise& exercise, DeviceKind kind);
 
-// In PyTorch's order. They are short binary fractions, so that the order of a sum hardly matters.
-Arrays inputs_of(const Problem& problem, std::uint64_t seed);
+// In PyTorch's order. They use all of a float's bits, so that arithmetic in a shorter type shows.
+Arrays inputs_of(const Case& test, std::uint64_t seed);
 
 // A tensor as the student's function sees it: channels innermost, with no padding.
 using Bytes = std::vector<std::uint8_t>;

@@ -16,7 +16,7 @@ struct CheckOptions {
   BuildOptions build;
   std::vector<std::string> device_flags;  // that make the worker open the same device
   std::uint64_t seed = 1;
-  double seconds = 20;  // a correct answer with 1,024 threads for each of 1,100 channels takes 10
+  double seconds = 20;  // of the CPU, for each build
   Index memory_bytes = Index{2} << 30;
 };
 
@@ -25,12 +25,14 @@ struct Verdict {
   std::vector<Finding> findings;  // the first of each kind, from the smallest case up
   int cases = 0;
   int cases_passed = 0;
-  std::string printed;  // by the student's code
+  std::string printed;      // by the student's code, up to kMostPrintedBytes
+  std::string not_offered;  // why it could not be judged, if so. It then has no findings, and has not passed
 
-  bool passed() const { return findings.empty(); }
+  bool is_judged() const { return not_offered.empty(); }
+  bool passed() const { return is_judged() && findings.empty(); }
 };
 
-// `folder` is an empty one, and holds the module afterwards. Throws BadInput if the file cannot be read, and
+// `folder` is an empty one, and holds the modules afterwards. Throws BadInput if the file cannot be read, and
 // Unavailable if there is no compiler. If it is told to stop, the verdict means nothing.
 Verdict check(const std::filesystem::path& file, const std::filesystem::path& folder, const CheckOptions& options);
 

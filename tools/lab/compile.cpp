@@ -5,12 +5,15 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <future>
+#include <map>
+#include <regex>
+#include <set>
 #include <sstream>
 
 #include "core/error.hpp"
 #include "tools/lab/embedded.hpp"
 #include "tools/lab/finding.hpp"
-#include "tools/lab/rewrite.hpp"
 
 namespace engine::lab {
 namespace {
@@ -25,7 +28,7 @@ constexpr Index kMostOutputBytes = Index{64} << 10;
 constexpr int kLinesShown = 24;
 constexpr std::string_view kCallerName = "engine-caller";
 
-void write(const fs::path& path, std::string_view text) {
+void write_text(const fs::path& path, std::string_view text) {
   fs::create_directories(path.parent_path());
   std::ofstream file(path, std::ios::binary);
   if (!(file << text << std::flush)) throw std::runtime_error(fmt::format("cannot write {}.", path.string()));
@@ -59,113 +62,158 @@ const char* {}(const engine::lab::Arguments& engine_call, void* engine_stream) {
                      kCallerName, kEntrySymbol, fields, exercise.function, fmt::join(arguments, ", "));
 }
 
-// The compilers that built this program, unless the environment names others.
-std::string compiler_for(DeviceKind kind) {
-  const char* variable = kind == DeviceKind::kGpu ? "ENGINE_NVCC" : "ENGINE_CXX";
-  const char* named = std::getenv(variable);
-  return named != nullptr ? named : kind == DeviceKind::kGpu ? ENGINE_BUILT_WITH_NVCC : ENGINE_BUILT_WITH_CXX;
-}
-
 Command words_of(const std::string& text) {
   std::istringstream stream(text);
   return {std::istream_iterator<std::string>(stream), {}};
 }
 
-std::vector<Command> prepare_for_gpu(const Submission& submission, const fs::path& folder,
-                                     const BuildOptions& options) {
-  write(folder / "module.cu", fmt::format("#include \"kernels/lab/on_gpu.hpp\"\n#line 1 \"{}\"\n{}\n{}", kSourceName,
-                                          submission.text, caller_of(*submission.exercise)));
-  return {
-      words_of(fmt::format("-std=c++20 -O3 -lineinfo -arch=sm_{} --expt-relaxed-constexpr -w -shared "
-                           "-Xcompiler -fPIC,-fvisibility=hidden -I . -I beside module.cu -o {}",
-                           options.compute_capability, kModuleName))};
+std::string from_environment(const char* variable, std::string_view otherwise) {
+  const char* named = std::getenv(variable);
+  if (named == nullptr || *named == '\0') return std::string(otherwise);
+  return fs::path(named).has_parent_path() ? fs::absolute(named).string() : named;  // nvcc runs in another folder
 }
 
-std::vector<Command> prepare_for_emulator(const Submission& submission, const fs::path& folder,
-                                          const BuildOptions& options) {
-  for (const char* header : {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_functions.h",
-                             "device_launch_parameters.h", "math_constants.h", "vector_types.h"}) {
-    write(folder / header, "");
+// The compilers that built this program, unless the environment names others.
+class Nvcc {
+ public:
+  Nvcc(const fs::path& folder, const BuildOptions& options)
+      : folder_(folder), options_(options), architecture_(choose_architecture()) {}
+
+  ProcessResult build(Build build, std::string_view source) const {
+    // ptxas judges the optimised build for the card. The debug build is left as PTX, since no card would run it.
+    const std::string device = build == Build::kDebug ? fmt::format("-G -arch=compute_{}", architecture_)
+                                                      : fmt::format("-lineinfo -arch=sm_{}", architecture_);
+    const std::string_view host = options_.kind == DeviceKind::kGpu ? "-O3" : "-cudart none -L engine -lengine_cudart";
+    // A header beside the file is found in either kind of #include, but never hides the system's from <...>.
+    Command arguments =
+        words_of(fmt::format("-std=c++20 --expt-relaxed-constexpr -w -shared -I . -Xlinker --no-undefined -Xcompiler "
+                             "-fPIC,-fvisibility=hidden,-g1,-iquote,beside,-idirafter,beside {} {} {} -o {}",
+                             source, device, host, module_name(build)));
+    if (!host_compiler_.empty()) arguments.insert(arguments.end(), {"-ccbin", host_compiler_});
+    return run(arguments);
   }
-  write(folder / "module.cpp",
-        fmt::format("#include \"kernels/lab/on_emulator.hpp\"\n#line 1 \"{}\"\n{}\n{}", kSourceName,
-                    rewrite_for_host(submission.text), caller_of(*submission.exercise)));
-  // The linker puts what has a value first, and this file's other variable last. Each keeps a margin clear.
-  write(folder / "margins.cpp", fmt::format("alignas(65536) thread_local char {} = 1;\n"
-                                            "alignas(65536) thread_local char engine_lab_margin[32768];\n",
-                                            kAnchorSymbol));
-  // The two errors are things that nvcc would refuse or survive, and that the host would do the opposite with.
-  const std::string language =
-      "-std=c++20 -fPIC -fvisibility=hidden -fno-strict-aliasing -fno-threadsafe-statics -U_FORTIFY_SOURCE "
-      "-Wno-narrowing -Wno-register -Wno-deprecated -Werror=vla -Werror=return-type -I . -iquote beside";
-  // Linking is a step of its own, so that no sanitizer's library comes in. This program defines what they call.
-  return {words_of(fmt::format("{} {} -c module.cpp", language, options.is_checked ? ENGINE_CHECKED_OPTIONS : "-O2")),
-          words_of(fmt::format("-std=c++20 -fPIC -shared module.o margins.cpp -o {}", kModuleName))};
-}
 
-// g++ writes NAME:12:3: error, and nvcc writes NAME(12): error.
+  // Compilers that fail on an empty file are no fault of the student's.
+  void require_working() const {
+    write_text(folder_ / "empty.cu", "");
+    if (const ProcessResult result = build(Build::kDebug, "empty.cu"); has_failed(result)) give_up(result);
+  }
+
+ private:
+  static bool has_failed(const ProcessResult& result) {
+    return !result.succeeded() && result.ending != ProcessResult::Ending::kStopped;
+  }
+
+  ProcessResult run(Command arguments) const {
+    arguments.insert(arguments.begin(), {"env", "LC_ALL=C", "TMPDIR=.", program_});
+    return run_process(with_limits(kMostMemoryBytes, arguments),
+                       {folder_, kMostSeconds, kMostOutputBytes, options_.should_stop});
+  }
+
+  [[noreturn]] void give_up(const ProcessResult& result) const {
+    throw Unavailable(
+        fmt::format("the compiler {} cannot be run{}. Install it, or name nvcc in ENGINE_NVCC and its host compiler in "
+                    "ENGINE_CXX.\n{}",
+                    program_, host_compiler_.empty() ? "" : " with " + host_compiler_, result.output));
+  }
+
+  // The newest that the card can run; or the oldest, for a card that this nvcc has dropped.
+  int choose_architecture() const {
+    const ProcessResult listing = run({"--list-gpu-arch"});
+    if (has_failed(listing)) give_up(listing);
+    std::set<int> known;
+    for (const std::string& name : words_of(listing.output)) {
+      if (name.starts_with("compute_")) known.insert(static_cast<int>(std::strtol(&name[8], nullptr, 10)));
+    }
+    if (known.empty()) return options_.compute_capability;
+    const auto newer = known.upper_bound(options_.compute_capability);
+    return newer == known.begin() ? *newer : *std::prev(newer);
+  }
+
+  const fs::path& folder_;
+  const BuildOptions& options_;
+  std::string program_ = from_environment("ENGINE_NVCC", compilers_of_build().nvcc);
+  std::string host_compiler_ = from_environment("ENGINE_CXX", compilers_of_build().host);
+  int architecture_;
+};
+
+// The preprocessor writes NAME:12:3: error, and nvcc writes NAME(12): error.
 int line_of(const std::string& diagnostic) {
   if (!diagnostic.starts_with(kSourceName) || diagnostic.size() == kSourceName.size()) return 0;
   return static_cast<int>(std::strtol(&diagnostic[kSourceName.size() + 1], nullptr, 10));
 }
 
-[[noreturn]] void reject(const Submission& submission, const std::string& output, DeviceKind kind) {
+// The linker's own words name only temporary files. A C++ function's name has its parameters, so one that has none
+// and starts as NVIDIA's do is not the student's.
+void explain_missing_parts(const std::string& output, DeviceKind kind) {
+  static const std::regex undefined("undefined reference to `([^'\n]{1,500})'");
+  static const std::regex nvidias("(__cuda|cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|cu)[A-Z]\\w*");
+  static const std::regex library_header(
+      "error: ((cublas|cudnn|cufft|curand|cusolver|cusparse|nccl)\\w{0,20}\\.h): No such file");
+  std::smatch match;
+  if (std::regex_search(output, match, library_header)) {
+    throw NotOffered(fmt::format("the CUDA Toolkit on this machine has no {}.", match.str(1)));
+  }
+  if (!std::regex_search(output, match, undefined)) return;
+  const std::string name = match.str(1);
+  if (!std::regex_match(name, nvidias)) {
+    throw CompileError(fmt::format("{} is declared and used, but never defined.", name));
+  }
+  throw NotOffered(fmt::format("the {} does not offer {}.", kind == DeviceKind::kGpu ? "lab" : "emulator", name));
+}
+
+CompileError read_errors(const Submission& submission, const std::string& output) {
   std::istringstream lines(output);
   std::string shown;
   int count = 0;
   int first_line = 0;
   bool is_in_caller = false;
-  bool lacks_some_cuda = false;
-  for (std::string line; count < kLinesShown && std::getline(lines, line);) {
+  for (std::string line; count < kLinesShown && !is_in_caller && std::getline(lines, line);) {
     const bool is_error = line.find("error") != std::string::npos && !line.starts_with(' ');
-    if (is_error && line.starts_with(kCallerName)) {
-      is_in_caller = true;
-      break;
-    }
-    if (line.starts_with(kCallerName)) continue;
-    if (first_line == 0 && (is_error || line.ends_with("required from here"))) first_line = line_of(line);
-    for (const char* sign : {"'cuda", "'__", "cuda_", "mma.h", "cooperative_groups", "thrust/", "cub/", "cublas"}) {
-      lacks_some_cuda |= is_error && line.find(sign) != std::string::npos;
-    }
+    is_in_caller = is_error && line.starts_with(kCallerName);
+    if (line.empty() || line.starts_with(kCallerName) || line.find("in the compilation of") != line.npos) continue;
+    if (first_line == 0 && is_error) first_line = line_of(line);
     shown += line + '\n';
     ++count;
   }
   if (is_in_caller && first_line == 0) {
-    shown = fmt::format("the file must close all its braces, keep the starter's types, and define\n  {}\n",
+    shown = fmt::format("the file must close all its braces, keep the starter's types, and define\n  {}",
                         submission.exercise->signature());
-  } else if (kind == DeviceKind::kEmulator && lacks_some_cuda) {
-    shown += "The emulator offers only part of CUDA. docs/lab.md lists it.\n";
   }
   if (shown.ends_with('\n')) shown.pop_back();
-  throw CompileError(with_real_name(shown, submission), first_line);
+  return CompileError(with_real_name(shown, submission), first_line);
 }
 
 }  // namespace
 
-void compile(const Submission& submission, const fs::path& folder, const BuildOptions& options) {
+void compile(const Submission& submission, const fs::path& folder, const std::vector<Build>& builds,
+             const BuildOptions& options) {
   for (const EmbeddedFile& file : embedded_files()) {
-    if (file.name.ends_with(".hpp")) write(folder / file.name, file.text);
+    if (!file.name.ends_with(".cu")) write_text(folder / file.name, file.text);
   }
-  write(folder / kSourceName, submission.text);  // for the compiler to quote from
+  write_text(folder / kSourceName, submission.text);  // for the compiler to quote from
+  write_text(folder / "module.cu", fmt::format("#include \"tools/lab/prelude.cuh\"\n#line 1 \"{}\"\n{}\n{}",
+                                               kSourceName, submission.text, caller_of(*submission.exercise)));
+  // nvcc passes its arguments through a shell, so it is given no path but these links.
   fs::create_directory_symlink(fs::absolute(submission.path).parent_path(), folder / "beside");
+  fs::create_directory_symlink(own_program().parent_path(), folder / "engine");
 
-  const bool is_for_gpu = options.kind == DeviceKind::kGpu;
-  const std::string compiler = compiler_for(options.kind);
-  for (Command step : (is_for_gpu ? prepare_for_gpu : prepare_for_emulator)(submission, folder, options)) {
-    step.insert(step.begin(), {"env", "LC_ALL=C", "TMPDIR=.", compiler});
-    const ProcessResult result =
-        run_process(with_limits(kMostMemoryBytes, step), {folder, kMostSeconds, kMostOutputBytes, options.should_stop});
+  const Nvcc nvcc(folder, options);
+  std::map<Build, std::future<ProcessResult>, std::greater<>> runs;  // the optimised build's errors come first
+  for (const Build build : builds) {
+    runs[build] = std::async(std::launch::async, [&nvcc, build] { return nvcc.build(build, "module.cu"); });
+  }
+  for (auto& [build, run] : runs) {
+    const ProcessResult result = run.get();
     if (result.succeeded()) continue;
-    constexpr int kCannotRun = 126;  // and 127 if it is not found
-    if (result.ending == ProcessResult::Ending::kExited && result.code >= kCannotRun &&
-        result.output.starts_with("env:")) {
-      throw Unavailable(fmt::format("the compiler {} cannot be run. Install it, or name another in {}.", compiler,
-                                    is_for_gpu ? "ENGINE_NVCC" : "ENGINE_CXX"));
-    }
     if (result.ending == ProcessResult::Ending::kTimedOut) {
       throw CompileError(fmt::format("the compiler was stopped after {} seconds.", kMostSeconds));
     }
-    reject(submission, result.output, options.kind);
+    explain_missing_parts(result.output, options.kind);
+    const CompileError error = read_errors(submission, result.output);
+    if (error.line == 0) nvcc.require_working();
+    if (build == Build::kOptimised) throw CompileError(error);
+    throw NotOffered(fmt::format("the emulator also needs a build with nvcc -G, which fails:\n{}", error.what()));
   }
 }
 

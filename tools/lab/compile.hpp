@@ -8,20 +8,26 @@ namespace engine::lab {
 
 // The compiler knows the student's file by this name, so that the real one never appears in a command.
 constexpr std::string_view kSourceName = "your-file.cu";
-constexpr std::string_view kModuleName = "module.so";
 constexpr const char* kEntrySymbol = "engine_lab_entry";
-// A thread-local byte that comes before the __shared__ variables.
-constexpr const char* kAnchorSymbol = "engine_lab_anchor";
+
+// Each build hides mistakes that the other shows. The optimiser drops a race or a stray read whose result is not used,
+// and keeps local arrays in registers. nvcc -G does every access as it is written, even one that lacks its `volatile`.
+enum class Build : std::uint8_t { kDebug, kOptimised };
+
+constexpr std::string_view to_string(Build build) { return build == Build::kDebug ? "debug" : "optimised"; }
+
+inline std::string module_name(Build build) { return std::string(to_string(build)) + ".so"; }
 
 struct BuildOptions {
   DeviceKind kind = DeviceKind::kEmulator;
   int compute_capability = 0;
-  bool is_checked = false;  // on the emulator: whether it reports each access, which is about ten times as slow
   std::function<bool()> should_stop;
 };
 
-// Writes kModuleName in `folder`. Throws CompileError, or Unavailable if there is no compiler.
-void compile(const Submission& submission, const std::filesystem::path& folder, const BuildOptions& options);
+// Writes each build's module in `folder`, all at once. Throws CompileError; NotOffered; or Unavailable if the
+// compilers do not work.
+void compile(const Submission& submission, const std::filesystem::path& folder, const std::vector<Build>& builds,
+             const BuildOptions& options);
 
 // The command, with limits on its memory and on the size of the files that it writes.
 std::vector<std::string> with_limits(Index memory_bytes, const std::vector<std::string>& command);

@@ -1,4 +1,4 @@
-// Source files that the program carries within it, so that the lab works wherever the program is copied.
+// What the build writes into the program, so that the lab works wherever the program is copied.
 #pragma once
 
 #include <span>
@@ -13,5 +13,12 @@ struct EmbeddedFile {
 
 // The starters, and the headers that a submission is compiled with. cmake/embed.cmake writes the definition.
 std::span<const EmbeddedFile> embedded_files();
+
+struct Compilers {
+  std::string_view nvcc;
+  std::string_view host;  // empty for nvcc's own choice
+};
+
+Compilers compilers_of_build();
 
 }  // namespace engine::lab

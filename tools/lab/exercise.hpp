@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/device/implementation.hpp"
-#include "kernels/lab/entry.hpp"
+#include "tools/lab/entry.hpp"
 
 namespace engine::lab {
 

@@ -41,6 +41,9 @@ std::string to_text(const Verdict& verdict) {
     if (!finding.shape.empty()) text += indent(fmt::format("The smallest case that shows it: {}.", finding.shape));
     text += indent(finding.message) + '\n';
   }
+  if (!verdict.is_judged()) {
+    return fmt::format("{}Not judged, which is no fault of the file's:\n{}", text, indent(verdict.not_offered));
+  }
   if (verdict.passed()) return fmt::format("{}Passed: all {} cases agree with float64.\n", text, verdict.cases);
   if (verdict.findings[0].kind == Kind::kCompileError) return text + "Failed: compile error.\n";
   return fmt::format("{}Failed: {}. {} of {} cases passed.\n", text, list_kinds(verdict), verdict.cases_passed,
@@ -61,7 +64,8 @@ Json to_json(const Verdict& verdict) {
           {"passed", verdict.passed()},
           {"cases", verdict.cases},
           {"cases_passed", verdict.cases_passed},
-          {"findings", findings}};
+          {"findings", findings},
+          {"not_offered", verdict.is_judged() ? Json() : Json(verdict.not_offered)}};
 }
 
 std::string list_kinds(const Verdict& verdict) {

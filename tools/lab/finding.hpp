@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/error.hpp"
+
 namespace engine::lab {
 
 enum class Kind : std::uint8_t {
@@ -19,11 +21,12 @@ enum class Kind : std::uint8_t {
   kLaunchRefused,
   kCrash,
   kTimeOut,
+  kNoKernel,
 };
 
-constexpr std::array<std::string_view, 9> kKindNames = {"compile error",  "wrong value", "output not written",
-                                                        "out of bounds",  "race",        "divergent barrier",
-                                                        "launch refused", "crash",       "time-out"};
+constexpr std::array<std::string_view, 10> kKindNames = {
+    "compile error",  "wrong value", "output not written", "out of bounds", "race", "divergent barrier",
+    "launch refused", "crash",       "time-out",           "no kernel"};
 
 constexpr std::string_view to_string(Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 
@@ -40,6 +43,11 @@ struct CompileError : std::runtime_error {
 
   explicit CompileError(const std::string& message, int first_line = 0)
       : std::runtime_error(message), line(first_line) {}
+};
+
+// The file may well be right, but it uses a part of CUDA that cannot be run here. That is never a finding.
+struct NotOffered : Unavailable {
+  using Unavailable::Unavailable;
 };
 
 }  // namespace engine::lab

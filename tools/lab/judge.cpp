@@ -74,9 +74,10 @@ Index bytes_of_tensors(const Exercise& exercise, const Problem& problem) {
   return total;
 }
 
-std::vector<Finding> judge(const Exercise& exercise, const Problem& problem, std::uint64_t seed,
+std::vector<Finding> judge(const Exercise& exercise, const Case& test, std::uint64_t seed,
                            std::span<const std::uint8_t> tensors) {
-  Arrays inputs = inputs_of(problem, seed);
+  const Problem& problem = test.problem;
+  Arrays inputs = inputs_of(test, seed);
   const Arrays outputs = reference(problem, inputs);
   std::vector<Finding> findings;
   for (const Tensor& tensor : exercise.tensors) {

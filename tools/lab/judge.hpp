@@ -13,7 +13,7 @@ constexpr double kTolerance = 1e-4;
 Index bytes_of_tensors(const Exercise& exercise, const Problem& problem);
 
 // For each tensor, its first wrong value and its first element that was not written.
-std::vector<Finding> judge(const Exercise& exercise, const Problem& problem, std::uint64_t seed,
+std::vector<Finding> judge(const Exercise& exercise, const Case& test, std::uint64_t seed,
                            std::span<const std::uint8_t> tensors);
 
 }  // namespace engine::lab

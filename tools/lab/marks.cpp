@@ -29,6 +29,11 @@ Verdict check_or_fail(const fs::path& file, const CheckOptions& options) {
 
 double score_of(const Mark& mark, double points) { return mark.verdict.passed() ? points : 0; }
 
+std::string first_reason(const Verdict& verdict) {
+  if (verdict.findings.empty()) return verdict.not_offered;
+  return describe(verdict.findings[0], verdict.submission);
+}
+
 }  // namespace
 
 Contents list_folder(const fs::path& folder) {
@@ -83,11 +88,12 @@ std::string to_csv(const std::vector<Mark>& marks, double points, std::uint64_t 
   for (const Mark& mark : marks) {
     const Verdict& verdict = mark.verdict;
     const Exercise* exercise = verdict.submission.exercise;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{}\r\n", csv_text(mark.name),
-                       exercise == nullptr ? "" : exercise->name, verdict.passed(), score_of(mark, points), points,
-                       verdict.cases_passed, verdict.cases, csv_text(list_kinds(verdict)),
-                       csv_text(verdict.passed() ? "" : printable(describe(verdict.findings[0], verdict.submission))),
-                       seed);
+    // One that was not judged has an empty score, which no gradebook takes for a zero.
+    const std::string result =
+        verdict.is_judged() ? fmt::format("{},{}", verdict.passed(), score_of(mark, points)) : ",";
+    csv += fmt::format("{},{},{},{},{},{},{},{},{}\r\n", csv_text(mark.name), exercise == nullptr ? "" : exercise->name,
+                       result, points, verdict.cases_passed, verdict.cases, csv_text(list_kinds(verdict)),
+                       csv_text(printable(first_reason(verdict))), seed);
   }
   return csv;
 }
@@ -105,6 +111,8 @@ Json to_gradescope(const std::vector<Mark>& marks, double points, std::uint64_t 
                      {"status", mark.verdict.passed() ? "passed" : "failed"},
                      {"output", to_text(mark.verdict)},
                      {"output_format", "text"}});
+    if (mark.verdict.is_judged()) continue;
+    for (const char* key : {"score", "status"}) tests.back().erase(key);
   }
   return {{"score", points * static_cast<double>(solved.size())},
           {"tests", tests},

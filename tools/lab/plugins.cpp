@@ -35,7 +35,7 @@ Plugins::Plugins(const Device& device)
 
 Plugins::~Plugins() { the_plugins = nullptr; }
 
-const Exercise& Plugins::add(const std::filesystem::path& file, bool is_checked) {
+const Exercise& Plugins::add(const std::filesystem::path& file) {
   try {
     const Submission submission = read_submission(file, nullptr);
     const Exercise& exercise = *submission.exercise;
@@ -43,16 +43,18 @@ const Exercise& Plugins::add(const std::filesystem::path& file, bool is_checked)
       throw BadInput(fmt::format("--plugin {}: another plugin already answers {}.", file.string(), exercise.name));
     }
     const std::filesystem::path& folder = folders_.emplace_back().path();
-    compile(submission, folder, {kind_, backend_.target.compute_capability, is_checked});
-    load(exercise, folder / kModuleName, is_checked);
+    compile(submission, folder, {Build::kOptimised}, {kind_, backend_.target.compute_capability});
+    load(exercise, folder / module_name(Build::kOptimised));
     return exercise;
   } catch (const CompileError& error) {
     throw BadInput(fmt::format("--plugin {} does not compile:\n{}", file.string(), error.what()));
+  } catch (const NotOffered& lack) {
+    throw Unavailable(fmt::format("--plugin {}: {}", file.string(), lack.what()));
   }
 }
 
-void Plugins::load(const Exercise& exercise, const std::filesystem::path& module, bool is_checked) {
-  by_op_.emplace(exercise.op, Plugin{exercise, Module(module, kind_, is_checked)});
+void Plugins::load(const Exercise& exercise, const std::filesystem::path& module) {
+  by_op_.emplace(exercise.op, Plugin{exercise, Module(module, kind_)});
   registry_.insert(registry_.begin(), {.op = exercise.op,
                                        .name = kPluginName,
                                        .launch = launch,
@@ -67,7 +69,15 @@ void Plugins::launch(const Call& call) {
     if (tensor.type_in(call.problem) == nullptr) return nullptr;
     return (tensor.use == Tensor::Use::kWritten ? call.outputs : call.inputs)[tensor.index];
   });
-  module.start(call.stream, arguments);
+  try {
+    module.start(call.stream, arguments);
+  } catch (const KernelFault& error) {
+    const int line = line_in_submission(error.fault().code);
+    const std::string message = fmt::format("{}{}{}", line > 0 ? fmt::format("line {} of the plugin: ", line) : "",
+                                            error.place(), error.fault().reason);
+    if (error.fault().kind == FaultKind::kUnsupported) throw Unavailable(message);
+    throw std::runtime_error(message);
+  }
 }
 
 }  // namespace engine::lab

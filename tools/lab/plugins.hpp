@@ -22,9 +22,9 @@ class Plugins {
   ~Plugins();
 
   // Compiles the file and loads it. Throws BadInput if it does not compile, or if its exercise already has a plugin.
-  const Exercise& add(const std::filesystem::path& file, bool is_checked);
+  const Exercise& add(const std::filesystem::path& file);
   // The same, for a file that has been compiled.
-  void load(const Exercise& exercise, const std::filesystem::path& module, bool is_checked);
+  void load(const Exercise& exercise, const std::filesystem::path& module);
 
   // The device's own, with each plugin preferred to all other kernels for its op.
   const Backend& backend() const { return backend_; }

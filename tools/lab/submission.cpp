@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <regex>
 #include <sstream>
 
@@ -11,7 +12,6 @@
 #include "core/text.hpp"
 #include "tools/lab/embedded.hpp"
 #include "tools/lab/finding.hpp"
-#include "tools/lab/rewrite.hpp"
 
 namespace engine::lab {
 namespace {
@@ -31,6 +31,37 @@ std::string read_source(const std::filesystem::path& path) {
   }
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) throw CompileError("the file is empty.");
   return text;
+}
+
+// One past the end of the comment or literal that starts at `at`; or `at` itself if none does.
+std::size_t skip_comment_or_string(std::string_view source, std::size_t at) {
+  const std::string_view rest = source.substr(at);
+  const auto past = [&](std::string_view closing, std::size_t from) {
+    return std::min(source.find(closing, from), source.size() - closing.size()) + closing.size();
+  };
+  if (rest.starts_with("/*")) return past("*/", at + 2);
+  if (rest.starts_with("R\"")) {
+    const std::string_view tag = rest.substr(2, 17);
+    const std::size_t length = tag.find('(');
+    if (length != tag.npos) return past(")" + std::string(tag.substr(0, length)) + "\"", at);
+  }
+  // In 1'000, the quote separates digits.
+  const bool is_letter = rest[0] == '\'' && (at == 0 || std::isxdigit(static_cast<unsigned char>(source[at - 1])) == 0);
+  if (!rest.starts_with("//") && rest[0] != '"' && !is_letter) return at;
+  const char closing = rest[0] == '/' ? '\n' : rest[0];
+  std::size_t end = at + 1;
+  while (end < source.size() && source[end] != closing && source[end] != '\n') end += source[end] == '\\' ? 2 : 1;
+  return std::min(end + 1, source.size());
+}
+
+std::string blank_comments_and_strings(std::string_view source) {
+  std::string code(source);
+  for (std::size_t at = 0; at < source.size();) {
+    const std::size_t end = skip_comment_or_string(source, at);
+    std::fill_n(&code[at], end - at, ' ');
+    at = std::max(end, at + 1);
+  }
+  return code;
 }
 
 // A helper may be named after another exercise, as when a convolution calls its own gemm. The starter's first line

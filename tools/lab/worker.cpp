@@ -14,15 +14,14 @@
 #include <system_error>
 #include <utility>
 
-#include "kernels/emulator/access.hpp"
-#include "kernels/emulator/pages.hpp"
-#include "kernels/fault.hpp"
-#include "tools/lab/cases.hpp"
-#include "tools/lab/compile.hpp"
+#include "kernels/devices.hpp"
 #include "tools/lab/module.hpp"
 
 namespace engine::lab {
 namespace {
+
+// An address this near a tensor is taken to have come from its pointer.
+constexpr Index kBandBytes = Index{64} << 10;
 
 // A tensor on the device. On a GPU it lies between two bands that show a stray write; the emulator has its own guards.
 class GuardedTensor {
@@ -45,24 +44,27 @@ class GuardedTensor {
     const Bytes whole = device.download<std::uint8_t>(buffer_.get(), bytes_ + 2 * band_);
     for (Index at = 0; at < std::ssize(whole); ++at) {
       if ((at >= band_ && at < band_ + bytes_) || whole[at] == kBandByte) continue;
-      throw KernelFault("", {FaultKind::kOutOfBounds, "out-of-bounds write", nullptr, nullptr, buffer_.get() + at});
+      throw KernelFault(
+          "", {.kind = FaultKind::kOutOfBounds, .reason = "out-of-bounds write", .address = buffer_.get() + at});
     }
     return {whole.begin() + band_, whole.end() - band_};
   }
 
-  // If the address is in or near this tensor, says which element it is. It allocates nothing.
-  bool name_element(const void* address, std::span<char> text) const {
+  // In bytes; 0 for an address within it.
+  Index distance_to(const void* address) const {
     const Index offset = static_cast<const std::byte*>(address) - data();
-    const Index reach = band_ > 0 ? band_ : emulator::GuardedPages::kGuardBytes;
-    if (offset < -reach || offset >= bytes_ + reach) return false;
+    return offset < 0 ? -offset : std::max<Index>(0, offset - bytes_ + 1);
+  }
+
+  // It allocates nothing.
+  void name_element(const void* address, std::span<char> text) const {
+    const Index offset = static_cast<const std::byte*>(address) - data();
     const Index element = (offset < 0 ? offset - element_bytes_ + 1 : offset) / element_bytes_;
     fmt::format_to_n(text.data(), text.size(), " That is {0}[{1}], and {0} has {2} element{3}.", name_, element,
                      bytes_ / element_bytes_, bytes_ == element_bytes_ ? "" : "s");
-    return true;
   }
 
  private:
-  static constexpr Index kBandBytes = Index{64} << 10;
   static constexpr std::uint8_t kBandByte = 0xff;
 
   std::string_view name_;
@@ -72,12 +74,14 @@ class GuardedTensor {
   Buffer buffer_;
 };
 
-// What the signal handlers need.
+// What the handlers of signals and of exit() need.
 struct {
-  int mishaps = -1;
+  int mishap_file = -1;
+  const EmulatorControls* emulator = nullptr;  // null on a GPU
   const Module* module = nullptr;
   int case_number = -1;
   double seconds = 0;
+  volatile std::sig_atomic_t has_interrupted = 0;
   std::vector<GuardedTensor> tensors;
 } progress;
 
@@ -85,53 +89,76 @@ struct {
 class Note {
  public:
   template <class... Values>
-  Note(Kind kind, fmt::format_string<Values...> format, Values&&... values)
-      : mishap_{kind, false, progress.case_number} {
+  Note(Kind kind, fmt::format_string<Values...> format, Values&&... values) : mishap_{kind, progress.case_number} {
     fmt::format_to_n(mishap_.text.data(), mishap_.text.size() - 1, format, std::forward<Values>(values)...);
   }
 
-  Note& at(CodeAddress code, CodeAddress rival = nullptr) {
-    if (progress.module == nullptr) return *this;
-    if (code != nullptr && depth_ < mishap_.calls.size()) mishap_.calls[depth_++] = progress.module->offset_of(code);
-    if (rival != nullptr) mishap_.rival = progress.module->offset_of(rival);
-    return *this;
-  }
-
-  Note& about(const void* address) {
-    const std::size_t length = std::strlen(mishap_.text.data());
-    const std::span<char> rest = std::span(mishap_.text).subspan(length, mishap_.text.size() - 1 - length);
-    for (const GuardedTensor& tensor : progress.tensors) {
-      if (tensor.name_element(address, rest)) break;
+  Note& called_from(const void* code) {
+    if (progress.module != nullptr && depth_ < mishap_.calls.size()) {
+      mishap_.calls[depth_++] = progress.module->offset_of(code);
     }
     return *this;
   }
 
-  void write_suspicion() {
-    mishap_.is_suspicion = true;
-    write_out();
+  Note& about(const void* address) {
+    const auto distance = [&](const GuardedTensor& tensor) { return tensor.distance_to(address); };
+    const auto nearest = std::ranges::min_element(progress.tensors, {}, distance);
+    if (nearest == progress.tensors.end() || distance(*nearest) > kBandBytes) return *this;
+    const std::size_t length = std::strlen(mishap_.text.data());
+    nearest->name_element(address, std::span(mishap_.text).subspan(length, mishap_.text.size() - 1 - length));
+    return *this;
+  }
+
+  Note& at(const Fault& fault) {
+    mishap_.is_not_offered = fault.kind == FaultKind::kUnsupported;
+    mishap_.line = line_in_submission(fault.code);
+    mishap_.rival_line = line_in_submission(fault.rival);
+    for (const void* return_address : fault.callers) called_from(static_cast<const char*>(return_address) - 1);
+    return about(fault.address);
   }
 
   [[noreturn]] void write_and_exit() const {
-    write_out();
+    [[maybe_unused]] const ssize_t written = write(progress.mishap_file, &mishap_, sizeof(mishap_));
     _exit(1);
   }
 
  private:
-  void write_out() const {
-    [[maybe_unused]] const ssize_t written = write(progress.mishaps, &mishap_, sizeof(mishap_));
-  }
-
   Mishap mishap_;
   std::size_t depth_ = 0;
 };
 
+Note describe_time_out() {
+  return {Kind::kTimeOut, "it was still running after {} seconds. Does a loop never end?", progress.seconds};
+}
+
+Kind kind_of(FaultKind kind) {
+  if (kind == FaultKind::kOutOfBounds) return Kind::kOutOfBounds;
+  if (kind == FaultKind::kRace) return Kind::kRace;
+  if (kind == FaultKind::kLaunchRefused) return Kind::kLaunchRefused;
+  return kind == FaultKind::kDivergence ? Kind::kDivergentBarrier : Kind::kCrash;
+}
+
+[[noreturn]] void report(const KernelFault& error) {
+  const Fault& fault = error.fault();
+  std::fflush(stdout);
+  if (fault.kind == FaultKind::kInterrupted) describe_time_out().at(fault).write_and_exit();
+  Note(kind_of(fault.kind), "{}{}.", error.place(), fault.reason).at(fault).write_and_exit();
+}
+
+// Code that checks CUDA's errors ends the process at the first. The emulator knows what lay behind that error.
+void report_any_fault() {
+  if (progress.emulator == nullptr) return;
+  if (const std::optional<KernelFault> fault = progress.emulator->take_fault()) report(*fault);
+}
+
 Note describe_signal(int signal, const void* address) {
-  if (signal == SIGPROF) {
-    return {Kind::kTimeOut, "it was still running after {} seconds. Does a loop never end?", progress.seconds};
-  }
+  if (signal == SIGPROF) return describe_time_out();
   if (signal == SIGABRT) return {Kind::kCrash, "it aborted, as a failed assert does."};
   if (signal == SIGFPE) return {Kind::kCrash, "host code divides an integer by zero."};
   if (signal == SIGILL || signal == SIGTRAP) return {Kind::kCrash, "it reached a trap, or an illegal instruction."};
+  if (progress.emulator != nullptr && !progress.emulator->is_device_address(address)) {
+    return {Kind::kCrash, "host code touches address {}, which it cannot reach.", address};
+  }
   return Note(Kind::kCrash,
               "host code touches memory that it cannot reach. Only a kernel that was launched with "
               "<<<...>>> can read or write device memory.")
@@ -139,31 +166,44 @@ Note describe_signal(int signal, const void* address) {
 }
 
 void on_signal(int signal, siginfo_t* info, void* /*context*/) {
+  // A kernel that is interrupted gives its line. If the timer comes round again, it is host code that is running.
+  if (signal == SIGPROF && progress.emulator != nullptr && progress.has_interrupted == 0) {
+    progress.has_interrupted = 1;
+    progress.emulator->interrupt();
+    return;
+  }
+  if (signal == SIGABRT) report_any_fault();
   constexpr int kInterrupted = 2;  // after this handler and the system's way back from it
   Note note = describe_signal(signal, info->si_addr);
   std::array<void*, 64> calls{};
   const int depth = backtrace(calls.data(), calls.size());
-  for (int at = kInterrupted; at < depth; ++at) note.at(static_cast<char*>(calls[at]) - (at == kInterrupted ? 0 : 1));
+  for (int at = kInterrupted; at < depth; ++at) {
+    note.called_from(static_cast<char*>(calls[at]) - (at == kInterrupted ? 0 : 1));
+  }
   note.write_and_exit();
 }
 
 void watch_for_signals(double seconds) {
   void* first_call = nullptr;
   backtrace(&first_call, 1);  // its first call loads a library, which a handler must not
+  static std::array<std::byte, std::size_t{64} << 10> spare_stack;  // for when the student's code has overrun its own
+  const stack_t stack{.ss_sp = spare_stack.data(), .ss_flags = 0, .ss_size = spare_stack.size()};
+  sigaltstack(&stack, nullptr);
   struct sigaction action{};
   action.sa_sigaction = on_signal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF})
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF}) {
     sigaction(signal, &action, nullptr);
+  }
   // The CPU's time, so that a busy machine gives the same verdict as an idle one.
   progress.seconds = seconds;
   const auto microseconds = static_cast<Index>(std::ceil(seconds * 1e6));
-  const itimerval timer{.it_value = {microseconds / 1'000'000, microseconds % 1'000'000}};
+  const itimerval timer{.it_interval = {0, 250'000}, .it_value = {microseconds / 1'000'000, microseconds % 1'000'000}};
   setitimer(ITIMER_PROF, &timer, nullptr);
 }
 
-void run_case(Device& device, Module& module, const Exercise& exercise, const Problem& problem, const Arrays& inputs,
-              const std::filesystem::path& results) {
+void run_case(Device& device, const Module& module, const Exercise& exercise, const Problem& problem,
+              const Arrays& inputs, const std::filesystem::path& results) {
   Arguments arguments = exercise.arguments_for(problem, Channels::kExact);
   progress.tensors.clear();
   for (std::size_t at = 0; at < exercise.tensors.size(); ++at) {
@@ -177,10 +217,13 @@ void run_case(Device& device, Module& module, const Exercise& exercise, const Pr
   }
   Call call;
   device.attach(call);
+  const EmulatorControls* emulator = progress.emulator;
+  const Index launched_before = emulator != nullptr ? emulator->kernels_launched() : 0;
   module.start(call.stream, arguments);
   device.synchronize();
+  const Index launches = emulator != nullptr ? emulator->kernels_launched() - launched_before : -1;
 
-  std::string all;
+  std::string all(reinterpret_cast<const char*>(&launches), sizeof(launches));
   for (const GuardedTensor& tensor : progress.tensors) {
     const Bytes bytes = tensor.read(device);
     all.append(bytes.begin(), bytes.end());
@@ -188,49 +231,35 @@ void run_case(Device& device, Module& module, const Exercise& exercise, const Pr
   std::ofstream(results, std::ios::binary) << all;
 }
 
-Kind kind_of(FaultKind kind) {
-  if (kind == FaultKind::kOutOfBounds) return Kind::kOutOfBounds;
-  if (kind == FaultKind::kRace) return Kind::kRace;
-  return kind == FaultKind::kDivergence ? Kind::kDivergentBarrier : Kind::kCrash;
-}
-
 }  // namespace
 
-// -fsanitize=bounds calls this for an index beyond an array's declared size, and then carries on.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)
-extern "C" void __ubsan_handle_out_of_bounds(void* /*site*/, void* /*index*/) {
-  static bool is_first = true;
-  if (progress.mishaps < 0 || !std::exchange(is_first, false)) return;
-  Note(Kind::kOutOfBounds, "an index lies outside the size that its array was declared with.")
-      .at(emulator::caller())
-      .write_suspicion();
+int count_cases(std::span<const Case> cases, Build build) {
+  return static_cast<int>(build == Build::kDebug ? std::ranges::count_if(cases, &Case::is_small) : std::ssize(cases));
 }
 
-void run_cases(Device& device, const Exercise& exercise, const std::filesystem::path& folder, std::uint64_t seed,
-               double seconds) {
-  progress.mishaps = open((folder / kMishapsName).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  if (progress.mishaps < 0) throw std::system_error(errno, std::generic_category(), folder.string());
+void run_cases(Device& device, const Exercise& exercise, const std::filesystem::path& folder, Build build,
+               std::uint64_t seed, double seconds) {
+  progress.mishap_file = open((folder / mishap_name(build)).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (progress.mishap_file < 0) throw std::system_error(errno, std::generic_category(), folder.string());
+  if (device.kind() == DeviceKind::kEmulator) progress.emulator = &emulator_controls();
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // or a crash would lose what the student has printed
   watch_for_signals(seconds);
   std::optional<Module> module;
   try {
-    progress.module = &module.emplace(folder / kModuleName, device.kind(), true);
-    for (const Problem& problem : cases_of(exercise)) {
+    progress.module = &module.emplace(folder / module_name(build), device.kind());
+    std::atexit(report_any_fault);
+    const std::vector<Case> cases = cases_of(exercise);
+    for (const Case& test : std::span(cases).first(count_cases(cases, build))) {
       ++progress.case_number;
-      run_case(device, *module, exercise, problem, inputs_of(problem, seed),
-               folder / tensors_name(progress.case_number));
+      run_case(device, *module, exercise, test.problem, inputs_of(test, seed),
+               folder / results_name(build, progress.case_number));
     }
   } catch (const KernelFault& error) {
-    const Fault& fault = error.fault();
-    std::string_view text = error.what();
-    if (constexpr std::string_view kPrefix = "the kernel, "; text.starts_with(kPrefix))
-      text.remove_prefix(kPrefix.size());
-    Note(kind_of(fault.kind), "{}.", text).at(fault.code, fault.rival).about(fault.address).write_and_exit();
-  } catch (const LaunchRefused& refusal) {
-    Note(Kind::kLaunchRefused, "{}.", refusal.what()).at(refusal.code).write_and_exit();
+    report(error);
   } catch (const CompileError& error) {
     Note(Kind::kCompileError, "{}", error.what()).write_and_exit();
   } catch (const std::exception& error) {
+    report_any_fault();
     const std::string_view text = error.what();
     const bool is_stray = text.find("illegal memory access") != text.npos || text.ends_with("cudaErrorIllegalAddress");
     Note(is_stray ? Kind::kOutOfBounds : Kind::kCrash, "{}", text).write_and_exit();

@@ -4,30 +4,37 @@
 #include <filesystem>
 
 #include "core/device/device.hpp"
-#include "tools/lab/exercise.hpp"
+#include "tools/lab/cases.hpp"
+#include "tools/lab/compile.hpp"
 #include "tools/lab/finding.hpp"
 
 namespace engine::lab {
 
-// It is plain bytes, so that a signal handler can write it.
+// What ended the run early. It is plain bytes, so that a signal handler can write it.
 struct Mishap {
   Kind kind = Kind::kCrash;
-  // An index beyond an array's declared size. It may be meant, as in tile[0][i], so it counts only if something fails.
-  bool is_suspicion = false;
   int case_number = -1;
-  std::array<std::uintptr_t, 32> calls{};  // offsets in the module, innermost first
-  std::uintptr_t rival = 0;                // the other access of a race
+  bool is_not_offered = false;             // the emulator lacks something, and `kind` means nothing
+  int line = 0;                            // in the student's file, if it happened in a kernel
+  int rival_line = 0;                      // the other access of a race
+  std::array<std::uintptr_t, 32> calls{};  // of host code: offsets in the module, innermost first
   std::array<char, 512> text{};
 };
 
 // It exists once the device is open, so whatever goes wrong after that is the submission's doing.
-constexpr std::string_view kMishapsName = "mishaps";
+inline std::string mishap_name(Build build) { return std::string(to_string(build)) + "-mishap"; }
 
-// It holds each tensor of that case after the call, end to end, in the order of the function's parameters.
-inline std::string tensors_name(int case_number) { return "case-" + std::to_string(case_number); }
+// It holds an Index, the kernels that the call launched, or -1 on a GPU, which does not tell. Then come the case's
+// tensors after the call, end to end, in the order of the function's parameters.
+inline std::string results_name(Build build, int case_number) {
+  return std::string(to_string(build)) + "-case-" + std::to_string(case_number);
+}
 
-// Runs the module in `folder` on each case, until the first mishap or until it has had `seconds` of the CPU.
-[[noreturn]] void run_cases(Device& device, const Exercise& exercise, const std::filesystem::path& folder,
+// How many of the cases, from the first on, this build runs.
+int count_cases(std::span<const Case> cases, Build build);
+
+// Runs the build's module in `folder` on its cases, until the first mishap or until it has had `seconds` of the CPU.
+[[noreturn]] void run_cases(Device& device, const Exercise& exercise, const std::filesystem::path& folder, Build build,
                             std::uint64_t seed, double seconds);
 
 }  // namespace engine::lab

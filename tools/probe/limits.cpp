@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "cpu/device.hpp"
-#include "kernels/probe/probe_kernels.hpp"
+#include "kernels/devices.hpp"
 
 namespace engine {
 namespace {
@@ -26,7 +26,7 @@ Index whole_lines(Index bytes) { return std::max(Index{1}, bytes / kProbeLineByt
 ProbeKernels probe_kernels_of(const Device& device) {
   const Backend& backend = device.backend();
   if (device.kind() == DeviceKind::kCpu) return cpu_probe_kernels(backend);
-  return device.kind() == DeviceKind::kGpu ? gpu::probe_kernels(backend.target) : emu::probe_kernels(backend.target);
+  return cuda_module(device.kind()).probe_kernels(backend.target);
 }
 
 Prober::Prober(Device& device, Patience patience)

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "kernels/runtime/profiling.hpp"
+#include "kernels/devices.hpp"
 #include "tools/bench/problems.hpp"
 
 namespace engine::profile {
@@ -135,7 +135,7 @@ void show_step(Device& device, Stepper& stepper, const std::string& layer) {
     const bool shown = is_shown(next);
     LaunchList stretch;
     while (next < launches.size() && is_shown(next) == shown) stretch.push_back(launches[next++]);
-    shown ? gpu::run_for_profiler(device, stretch) : device.run(stretch);
+    shown ? cuda_module(device.kind()).run_for_profiler(device, stretch) : device.run(stretch);
   }
   device.synchronize();
 }

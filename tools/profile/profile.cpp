@@ -108,9 +108,11 @@ Profile time_step(Device& device, Stepper& stepper, std::optional<Index> steps, 
 Profile count_step(Device& device, Stepper& stepper, CountsByCode& counts, const ShouldStop& should_stop) {
   Profile profile;
   stepper.begin_step();
+  device.synchronize();
   for (const Launch& launch : stepper.launches()) {
     counts.clear();
     device.run({launch});
+    device.synchronize();
     KernelRow& row = profile.kernels.emplace_back(describe_kernel(stepper.schedule(), profile.kernels.size()));
     row.counts = engine::total_of(counts);
     row.counts_by_code = counts;

@@ -36,7 +36,7 @@ std::string by_kernel(const Profile& profile, const std::vector<KernelRow>& rows
     add_cost(cells, row, whole);
     if (const auto pace = profile.pace_of(row)) bench::add_pace(cells, *pace);
   }
-  return to_table(table, whole.counts ? "llllrrrrrrrrr" : "llllrrrrrrr");
+  return to_table(table, whole.counts ? "llllrrrrrrrrrr" : "llllrrrrrrr");
 }
 
 std::string by_op(const std::vector<KernelRow>& rows, const KernelRow& whole) {
@@ -50,7 +50,7 @@ std::string by_op(const std::vector<KernelRow>& rows, const KernelRow& whole) {
   std::vector<Cells> table{{"Op", "Kernels"}};
   add_cost_headings(table[0], whole);
   for (const auto& [cost, cells] : ranked) table.push_back(cells);
-  return to_table(table, "lrrrrrrrrrr");
+  return to_table(table, "lrrrrrrrrrrr");
 }
 
 std::string by_line(const std::vector<KernelRow>& rows) {
@@ -74,6 +74,12 @@ std::string to_text(const Profile& profile, const std::string& layer) {
   if (whole.counts) text += fmt::format("\nBy source line{}\n{}", label, by_line(rows));
   text += fmt::format("\nStep    {} kernels; {}; {} of memory traffic, at the least\n", profile.kernels.size(),
                       bench::format_flops(whole.flops), format_bytes(whole.bytes));
+  if (const std::optional<AccessCounts>& counts = whole.counts) {
+    text += fmt::format("Counts  {} warp instructions, {} of them on tensor cores; {:.1f} of 32 lanes active\n",
+                        counts->warp_instructions, counts->tensor_instructions, counts->active_lanes());
+    text += fmt::format("        {} global sectors; {} bank conflicts; {} replays of constant reads\n",
+                        counts->global_sectors, counts->bank_conflicts, counts->constant_replays);
+  }
   if (const std::optional<bench::Timing>& step = profile.step) {
     text += fmt::format("Time    the kernels add up to {:.3f} ms, which is {:.1f}% of a real step's {:.3f} ms\n",
                         1000 * cost_of(whole), 100 * cost_of(whole) / step->median, 1000 * step->median);

@@ -11,7 +11,7 @@
 #include "core/error.hpp"
 #include "core/io/number.hpp"
 #include "core/module.hpp"
-#include "kernels/runtime/nccl_exchange.hpp"
+#include "kernels/devices.hpp"
 
 namespace engine::job {
 namespace {
@@ -61,7 +61,7 @@ void require_same_run(const std::string& description) {
 
 std::unique_ptr<Exchange> open_exchange(Device& device) {
   if (the_team == nullptr) return nullptr;
-  return device.kind() == DeviceKind::kGpu ? gpu::make_nccl_exchange(*the_team, device)
+  return device.kind() == DeviceKind::kGpu ? cuda_module(DeviceKind::kGpu).make_nccl_exchange(*the_team, device)
                                            : make_host_exchange(*the_team, device);
 }
 

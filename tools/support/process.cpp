@@ -88,9 +88,7 @@ ProcessResult run_process(const std::vector<std::string>& command, const Process
   while (true) {
     const std::optional<siginfo_t> end = child.end();
     const bool has_read = read_some(ours.get(), end ? 0 : kMillisecondsBetweenLooks, output);
-    if (std::ssize(output) > options.max_output_bytes) {
-      return {Ending::kTooMuchOutput, 0, output.substr(0, options.max_output_bytes)};
-    }
+    if (std::ssize(output) > options.max_output_bytes) output.resize(options.max_output_bytes);
     if (end && !has_read) {
       return {end->si_code == CLD_EXITED ? Ending::kExited : Ending::kSignalled, end->si_status, output};
     }

@@ -14,12 +14,12 @@ namespace engine {
 struct ProcessOptions {
   std::filesystem::path folder;  // to run in; empty for ours
   std::optional<double> max_seconds;
-  Index max_output_bytes = Index{16} << 20;
-  std::function<bool()> should_stop;  // asked about fifty times a second
+  Index max_output_bytes = Index{16} << 20;  // the rest is read, and dropped
+  std::function<bool()> should_stop;         // asked about fifty times a second
 };
 
 struct ProcessResult {
-  enum class Ending : std::uint8_t { kExited, kSignalled, kTimedOut, kTooMuchOutput, kStopped };
+  enum class Ending : std::uint8_t { kExited, kSignalled, kTimedOut, kStopped };
 
   Ending ending = Ending::kExited;
   int code = 0;        // the exit code, or the signal's number

@@ -186,6 +186,7 @@ void run_bench(BenchChoice choice) {
   CountsByCode counts;
   const bool emulates = choice.setup.device.kind == DeviceKind::kEmulator;
   if (emulates) choice.setup.device.counts = &counts;
+  choice.setup.device.races = true;
   const std::unique_ptr<Device> device = open_device(choice.setup.device);
   const std::unique_ptr<lab::Plugins> plugins = choice.setup.plugins.load(*device, choice.setup.device);
   const Selector selector = make_widest_selector(plugins ? plugins->backend() : device->backend(), device->kind(),

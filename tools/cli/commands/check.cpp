@@ -30,7 +30,7 @@ Json rank(lab::Verdict& verdict, const std::filesystem::path& folder, DeviceChoi
   choice.precision.reset();
   const std::unique_ptr<Device> device = make_device(choice);
   lab::Plugins plugins(*device);
-  plugins.load(exercise, folder / lab::kModuleName, true);
+  plugins.load(exercise, folder / module_name(lab::Build::kOptimised));
   const Selector selector = make_widest_selector(plugins.backend(), device->kind(), choice.precision_on(*device));
   const Problem problem = lab::showcase_of(exercise, device->kind());
   const std::optional<bench::Roofs> roofs = bench::measure_roofs(*device);
@@ -70,16 +70,17 @@ void run_check(const std::string& file, CheckChoice choice) {
     json["ranking"] = ranking;
     write_json_file(*choice.json, json);
   }
+  if (!verdict.is_judged()) throw Unavailable(fmt::format("{} cannot be judged on this device.", printable(file)));
   if (!verdict.passed()) throw std::runtime_error(fmt::format("{} did not pass.", printable(file)));
 }
 
-void run_worker(const CheckChoice& choice) {
+void run_worker(const CheckChoice& choice, lab::Build build) {
   const DeviceChoice& device = choice.device;
   const std::unique_ptr<Device> opened = device.kind == DeviceKind::kGpu
                                              ? make_gpu(device.gpu_index)
-                                             : make_emulator(device.card(), {.global_races = true});
+                                             : make_emulator(device.card(), {.races = true, .global_races = true});
   if (choice.options.exercise == nullptr) throw std::invalid_argument("this command is for `engine check` to run.");
-  lab::run_cases(*opened, *choice.options.exercise, std::filesystem::current_path(), choice.options.seed,
+  lab::run_cases(*opened, *choice.options.exercise, std::filesystem::current_path(), build, choice.options.seed,
                  choice.options.seconds);
 }
 
@@ -97,8 +98,11 @@ Command check_command() {
 
 Command lab_worker_command() {
   const auto choice = std::make_shared<CheckChoice>();
-  return {std::string(lab::kWorkerCommand), "Run the compiled submission in this folder", choice->flags(),
-          [choice] { run_worker(*choice); }, true};
+  const auto build = std::make_shared<lab::Build>(lab::Build::kOptimised);
+  std::vector<Flag> flags = choice->flags();
+  flags.push_back({"--debug-build", "", "Run what nvcc -G has built", [build](auto&) { *build = lab::Build::kDebug; }});
+  return {std::string(lab::kWorkerCommand), "Run the compiled submission in this folder", flags,
+          [choice, build] { run_worker(*choice, *build); }, true};
 }
 
 }  // namespace engine::cli

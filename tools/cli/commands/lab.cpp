@@ -78,6 +78,9 @@ void prepare_outputs(const fs::path& csv, const fs::path& results) {
 }
 
 void print_mark(const lab::Mark& mark) {
+  if (!mark.verdict.is_judged()) {
+    return say("NO MARK {}: {}", printable(mark.name), printable(mark.verdict.not_offered));
+  }
   say("{}  {}{}{}", mark.verdict.passed() ? "passed" : "FAILED", printable(mark.name),
       mark.verdict.passed() ? "" : ": ", list_kinds(mark.verdict));
 }
@@ -116,6 +119,8 @@ void grade(GradeChoice choice) {
   say("\n{} of {} passed. Wrote {} and {}",
       std::ranges::count_if(marks, [](const lab::Mark& mark) { return mark.verdict.passed(); }), marks.size(),
       csv.string(), results.string());
+  const auto left = std::ranges::count_if(marks, [](const lab::Mark& mark) { return !mark.verdict.is_judged(); });
+  if (left > 0) throw Unavailable(fmt::format("{} could not be judged on this device, and got no score.", left));
 }
 
 Command grade_command() {

@@ -134,6 +134,7 @@ void run_own_profiler(ProfileChoice choice) {
 
   CountsByCode counts;
   if (emulates) choice.setup.device.counts = &counts;
+  choice.setup.device.races = !choice.setup.plugins.files.empty();
   const std::unique_ptr<DataSet> data = open_data_set(choice.setup.data);
   const Setup setup = set_up(choice.setup, make_spec(choice, *data), *data);
   check_layer(choice.layer, setup.plan);

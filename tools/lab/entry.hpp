@@ -1,0 +1,16 @@
+// How the engine calls a student's file, once that has been compiled into a module.
+#pragma once
+
+namespace engine::lab {
+
+// The arguments of the exercise's function, in its order.
+struct Arguments {
+  void* tensors[8];
+  int sizes[10];
+};
+
+// Calls the function in its turn on `stream`; or, given none, waits for the whole device before and after.
+// Returns null, or else the name of the CUDA error that it met.
+using Entry = const char*(const Arguments& arguments, void* stream);
+
+}  // namespace engine::lab
