@@ -72,10 +72,9 @@ if(TARGET engine_mpi AND MPIEXEC_EXECUTABLE)
 endif()
 set_tests_properties(ranks PROPERTIES PROCESSORS 2 TIMEOUT 900)
 
-engine_test(lab engine_tools SUITES answers mistakes commands nvcc)
+engine_test(lab engine_tools SUITES answers mistakes cases commands)
 add_dependencies(test_lab engine)
-target_compile_definitions(test_lab PRIVATE ENGINE_ANSWERS="${CMAKE_CURRENT_SOURCE_DIR}/lab/answers"
-                                            ENGINE_HAS_CUDA=$<BOOL:${ENGINE_HAS_CUDA}>)
+target_compile_definitions(test_lab PRIVATE ENGINE_LAB_TESTS="${CMAKE_CURRENT_SOURCE_DIR}/lab")
 
 add_library(nvml_stand_in MODULE tools/nvml/stand_in.cpp)
 target_link_libraries(nvml_stand_in PRIVATE engine_warnings)

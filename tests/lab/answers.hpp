@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "tests/support/program.hpp"
 
@@ -9,12 +10,13 @@ namespace engine::test {
 
 // `name` has no extension.
 inline std::string answer(const std::string& name) {
-  return read_file(std::filesystem::path(ENGINE_ANSWERS) / (name + ".cu"));
+  return read_file(std::filesystem::path(ENGINE_LAB_TESTS) / "answers" / (name + ".cu"));
 }
 
 inline std::vector<std::string> all_answers() {
   std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(ENGINE_ANSWERS)) names.push_back(entry.path().stem());
+  for (const auto& entry : std::filesystem::directory_iterator(ENGINE_LAB_TESTS "/answers"))
+    names.push_back(entry.path().stem());
   return names;
 }
 
@@ -22,6 +24,20 @@ inline std::string edited(std::string text, const std::string& from, const std::
   const std::size_t at = text.find(from);
   REQUIRE_MESSAGE(at != std::string::npos, "the answer has no: ", from);
   return text.replace(at, from.size(), to);
+}
+
+// The gemm answer, with more code at the start of its host function.
+inline std::string with_host_code(const std::string& code) {
+  return edited(answer("gemm"), "const dim3 blocks", code + "const dim3 blocks");
+}
+
+inline std::string line_of(const std::string& text, const nlohmann::json& finding) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int left = finding.at("line").is_null() ? 0 : finding.at("line").get<int>(); left > 0; --left) {
+    std::getline(lines, line);
+  }
+  return line;
 }
 
 inline nlohmann::json read_json(const Workplace& place, const std::string& name = "run.json") {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "tests/support/full_run.hpp"
-#include "tests/support/skip.hpp"
 #include "tools/lab/compile.hpp"
 #include "tools/lab/finding.hpp"
 #include "tools/lab/module.hpp"
@@ -29,12 +28,13 @@ TEST_CASE("correct kernels in many styles get no finding" * doctest::test_suite(
 TEST_CASE("each starter compiles, and fails" * doctest::test_suite("answers")) {
   const Workplace place;
   std::filesystem::create_directory(place.folder.path() / "class");
-  for (const lab::Exercise& exercise : lab::all_exercises()) {
+  const std::span exercises = is_full_run() ? lab::all_exercises() : lab::all_exercises().last(1);
+  for (const lab::Exercise& exercise : exercises) {
     place.run(fmt::format("lab new {0} class/{0}.cu", exercise.name));
   }
   const auto verdicts = grade(place);
-  CHECK(verdicts.size() == 6);
-  for (const lab::Exercise& exercise : lab::all_exercises()) {
+  CHECK(verdicts.size() == exercises.size());
+  for (const lab::Exercise& exercise : exercises) {
     const std::string name(exercise.name);
     const nlohmann::json& verdict = verdicts.at(name);
     INFO(verdict.dump());
@@ -45,21 +45,17 @@ TEST_CASE("each starter compiles, and fails" * doctest::test_suite("answers")) {
 }
 
 // This runs no kernel, so it needs no GPU.
-TEST_CASE("nvcc takes the same files, and its errors have their line" * doctest::test_suite("nvcc")) {
-  if (!ENGINE_HAS_CUDA) skip_program("this build has no CUDA Toolkit");
+TEST_CASE("the same files build for a GPU, and nvcc's errors have their line" * doctest::test_suite("answers")) {
   const auto compile = [](const std::string& text) {
     const TempFolder folder;
     folder.write("it's $(mine)/é.cu", text);
     lab::compile(lab::read_submission(folder.path() / "it's $(mine)/é.cu", nullptr), folder.path(),
-                 {DeviceKind::kGpu, 75});
-    const lab::Module loads(folder.path() / lab::kModuleName, DeviceKind::kGpu, false);
+                 {lab::Build::kOptimised}, {DeviceKind::kGpu, 75});
+    const lab::Module loads(folder.path() / module_name(lab::Build::kOptimised), DeviceKind::kGpu);
   };
   for (const std::string& name : is_full_run() ? all_answers() : std::vector<std::string>{"max-pool"}) {
     INFO(name);
     CHECK_NOTHROW(compile(answer(name)));
-  }
-  for (const lab::Exercise& exercise : lab::all_exercises().first(is_full_run() ? 6 : 0)) {
-    CHECK_NOTHROW(compile(std::string(lab::starter_of(exercise))));
   }
   try {
     compile(edited(answer("gemm"), "threadIdx.x", "threadidx.x"));

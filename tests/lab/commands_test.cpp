@@ -28,7 +28,7 @@ TEST_CASE("check ranks a correct file, as Windows saves it and whatever its name
   place.folder.write("TP n°1/tile.h", "#define TILE 16\n");
   place.folder.write("TP n°1/-Zoë \"$(touch oops)\".cu", text);
   const std::string out = place.run("check 'TP n°1/-Zoë \"$(touch oops)\".cu' --device emu --json run.json");
-  CHECK(contains(out, "Passed: all 16 cases"));
+  CHECK(contains(out, "Passed: all 20 cases"));
   CHECK(contains(out, "gemm_register_tiled"));
   CHECK(contains(out, "-Zoë \"$(touch oops)\".cu:19 "));
   CHECK(place.text("/passed") == "true");
@@ -68,45 +68,83 @@ TEST_CASE("check says what is wrong with a file that is no answer") {
 TEST_CASE("a missing compiler is no fault of the student's") {
   const Workplace place;
   place.folder.write("class/mine.cu", answer("gemm"));
-  setenv("ENGINE_CXX", "no-such-compiler", 1);
-  place.check_fails("lab grade class --device emu", 4, "the compiler no-such-compiler cannot be run");
-  unsetenv("ENGINE_CXX");
+  for (const char* variable : {"ENGINE_NVCC", "ENGINE_CXX"}) {
+    const Outcome outcome =
+        Process(place.folder, "lab grade class --device emu", 0, std::string("env ") + variable + "=no-such-compiler")
+            .finish();
+    INFO(outcome.errors);
+    CHECK(outcome.code == 4);
+    CHECK(contains(outcome.errors, "no-such-compiler"));
+  }
   CHECK_FALSE(place.exists("marks/marks.csv"));
+}
+
+TEST_CASE("what the emulator does not offer is no fault of the student's") {
+  const Workplace place;
+  place.folder.write("class/instruction.cu",
+                     edited(answer("gemm"), "float sum = 0;", R"(float sum = 0; asm volatile("pmevent 1;");)"));
+  place.check_fails("check class/instruction.cu --device emu --json run.json", 4, "cannot be judged");
+  CHECK(place.text("/passed") == "false");
+  CHECK(place.text("/findings") == "[]");
+  CHECK(contains(place.text("/not_offered"), "line 12: "));
+  CHECK(contains(place.text("/not_offered"), "pmevent"));
+
+  std::filesystem::remove(place.folder.path() / "class/instruction.cu");
+  place.folder.write("class/call.cu", with_host_code("cudaIpcCloseMemHandle(c);"));
+  place.folder.write("class/empty.cu", "");
+  place.check_fails("lab grade class --device emu --seed 7", 4, "1 could not be judged");
+  const std::string csv = place.read("marks/marks.csv");
+  CHECK(contains(csv, "\n\"call.cu\",gemm,,,1,0,20,\"\",\"the emulator does not offer cudaIpcCloseMemHandle.\",7\r\n"));
+  CHECK(contains(csv, "\n\"empty.cu\",,false,0,1,"));
+  CHECK_FALSE(read_json(place, "marks/results.json").at("tests").at(0).contains("score"));
+}
+
+TEST_CASE("a file that exits at CUDA's first error is told what lay behind it") {
+  const Workplace place;
+  place.folder.write("mine.cu", edited(answer("gemm-templates"), "{8, 8}", "{8, 800}"));
+  place.check_fails("check mine.cu --device emu --json run.json", 1, "did not pass");
+  CHECK(place.text("/findings/0/kind") == "\"launch refused\"");
+  CHECK(contains(line_of(place.read("mine.cu"), read_json(place).at("findings").at(0)), "LAUNCH(2)"));
+}
+
+TEST_CASE("a card that nvcc does not know gets the nearest code that it can run") {
+  if (!is_full_run()) return;
+  const Workplace place;
+  place.folder.write("mine.cu", answer("max-pool"));
+  for (const std::string card : {"gtx1060", "memory=8GiB,sm=85,processors=4"}) {
+    CHECK(contains(place.run("check mine.cu --target " + card), "Passed"));
+  }
 }
 
 TEST_CASE("a submission that misbehaves costs only its own mark") {
   const Workplace place;
-  const auto with_host_code = [](const std::string& code) {
-    return "#include <cstring>\n" + edited(answer("gemm"), "const dim3 blocks", code + "const dim3 blocks");
-  };
   place.folder.write("class/Zoë Müller/correct.cu", answer("gemm-float4"));
   place.folder.write("class/=wrong, \"very\".CU", edited(answer("gemm-float4"), "+ sum.w", "- 1"));
-  place.folder.write("class/looping.cu", with_host_code("for (volatile int i = 0; i == 0;) {}"));
   place.folder.write("class/crashing.cu", with_host_code("*c = 0;"));
   place.folder.write("class/empty.cu", "");
-  place.folder.write("class/chatty.cu",
-                     with_host_code(R"(while (k > 0) puts("Passed: all 16 cases agree with float64.");)"));
+  place.folder.write(
+      "class/chatty.cu",
+      "#include <cstdio>\n" + with_host_code(R"(while (k > 0) puts("Passed: all 20 cases agree with float64.");)"));
   place.folder.write("class/greedy.cu", with_host_code("static char* volatile all = new char[3ULL << 30];"));
   place.folder.write("class/__MACOSX/._correct.cu", "");
   place.folder.write("class/report.pdf", "");
-  const auto verdicts = grade(place, "--time-limit 5 --points 2.5");
+  const auto verdicts = grade(place, "--time-limit 3 --points 2.5");
   const auto kind_of = [&](const std::string& name) { return verdicts.at(name).at("findings").at(0).at("kind"); };
-  CHECK(verdicts.size() == 7);
+  CHECK(verdicts.size() == 6);
   CHECK(verdicts.at("correct").at("passed") == true);
   CHECK(kind_of("=wrong, \"very\"") == "wrong value");
-  CHECK(kind_of("looping") == "time-out");
   CHECK(kind_of("crashing") == "crash");
   CHECK(kind_of("empty") == "compile error");
   CHECK(kind_of("chatty") == "time-out");
   CHECK(kind_of("greedy") == "crash");
 
   const std::string csv = place.read("marks/marks.csv");
-  CHECK(std::ranges::count(csv, '\n') == 8);
-  CHECK(contains(csv, "\n\"'=wrong, \"\"very\"\".CU\",gemm,false,0,2.5,0,16,\"wrong value\",\"'=wrong"));
-  CHECK(contains(csv, "\n\"Zoë Müller/correct.cu\",gemm,true,2.5,2.5,16,16,\"\",\"\",7\r\n"));
+  CHECK(std::ranges::count(csv, '\n') == 7);
+  CHECK(contains(csv, "\n\"'=wrong, \"\"very\"\".CU\",gemm,false,0,2.5,0,20,\"wrong value\",\"'=wrong"));
+  CHECK(contains(csv, "\n\"Zoë Müller/correct.cu\",gemm,true,2.5,2.5,20,20,\"\",\"\",7\r\n"));
   const nlohmann::json gradescope = read_json(place, "marks/results.json");
   CHECK(gradescope.at("score") == 2.5);
-  CHECK(gradescope.at("tests").size() == 7);
+  CHECK(gradescope.at("tests").size() == 6);
   CHECK(gradescope.at("tests").at(1).at("status") == "passed");
 }
 

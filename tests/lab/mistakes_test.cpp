@@ -1,7 +1,9 @@
 // Each mistake is one edit of a model answer.
 #include <algorithm>
+#include <set>
 
 #include "tests/lab/answers.hpp"
+#include "tests/support/full_run.hpp"
 
 namespace engine::test {
 namespace {
@@ -21,9 +23,11 @@ std::vector<Mistake> all_mistakes() {
   return {
       {"no semicolon", "gemm", "threadIdx.y;", "threadIdx.y", "compile error", "", "no semicolon.cu:"},
       {"function renamed", "conv-forward-im2col", "void conv_forward(", "void my_conv(", "compile error", "", "void conv_forward(const float* x"},
-      {"missing header", "gemm", "constexpr int", "#include <cooperative_groups/absent.h>\nconstexpr int", "compile error", "#include", "only part of CUDA"},
+      {"missing header", "gemm", "constexpr int", "#include <cooperative_groups/absent.h>\nconstexpr int", "compile error", "#include", "absent.h"},
       {"array sized at run time", "gemm", "float sum = 0;", "float sum = 0, terms[k];", "compile error", "terms[k]", ""},
       {"helper never defined", "gemm", "constexpr int kTile = 16;", "constexpr int kTile = 16; void prepare(); struct A { A() { prepare(); } } a;", "compile error", "", "never defined"},
+      {"tiles above 48 KB", "gemm", "a_tile[kTile][kTile]", "a_tile[kTile][1024]", "compile error", "", "too much shared data"},
+      {"kernel called as a function", "gemm-float4", "<<<(m * n + 127) / 128, 128>>>", "", "compile error", "multiply(a, b", "must be configured"},
 
       {"b taken for k by n", "gemm", "b[b_row * k + first + x]", "b[(first + x) * n + b_row]", "wrong value", "", "c[0] (row 0, column 0) is"},
       {"sum never set", "gemm", "float sum = 0;", "float sum;", "wrong value", "", "starts at zero"},
@@ -32,7 +36,9 @@ std::vector<Mistake> all_mistakes() {
       {"output never cleared", "conv-weight-grad", "if (dbias != nullptr) cudaMemset(dbias, 0, sizeof(float) * s.filters);", "", "wrong value", "", "dbias[0] is"},
       {"padding forgotten", "conv-forward", "s.out_width * s.stride - s.padding", "s.out_width * s.stride", "wrong value", "", "padding 1"},
       {"stride test forgotten", "conv-input-grad", "if (down % s.stride != 0 || across % s.stride != 0) continue;", "", "wrong value", "", "stride 2"},
+      {"index of 16 bits", "conv-forward", "return x[((image * s.height + row) * s.width + column) * s.channels + channel];", "return x[(unsigned short)(((image * s.height + row) * s.width + column) * s.channels + channel)];", "wrong value", "", "images 7"},
       {"best starts at FLT_MIN", "max-pool", "-FLT_MAX", "FLT_MIN", "wrong value", "", "y["},
+      {"best starts at -1000", "max-pool", "-FLT_MAX", "-1000", "wrong value", "", "is -1000,"},
       {"last tie wins", "max-pool", "value > best", "value >= best", "wrong value", "", "winners["},
       {"no epsilon", "batch-norm", "variance + 1e-5f", "variance", "wrong value", "", ""},
       {"biased running variance", "batch-norm", " * pixels / (pixels - 1)", "", "wrong value", "", "running_variance[0]"},
@@ -67,14 +73,12 @@ std::vector<Mistake> all_mistakes() {
       {"block of 64 by 64", "gemm", "kTile = 16", "kTile = 64", "launch refused", "multiply<<<", "64 x 64 x 1"},
       {"empty grid", "gemm-float4", "(m * n + 127) / 128", "m * n / 128", "launch refused", "multiply<<<", "0 blocks along x"},
       {"shared memory not asked for", "gemm-large-shared", "cudaFuncSetAttribute(", "// cudaFuncSetAttribute(", "launch refused", "multiply<<<", "57344 bytes"},
-      {"tiles above 48 KB", "gemm", "a_tile[kTile][kTile]", "a_tile[kTile][1024]", "launch refused", "multiply<<<", "shared memory"},
 
       {"null bias", "conv-forward", "bias != nullptr ? bias[filter] : 0", "bias[filter]", "crash", "bias[filter]", "bias null"},
       {"host clears device memory", "conv-weight-grad", "cudaMemset(dbias, 0, sizeof(float) * s.filters)", "for (int f = 0; f < s.filters; ++f) dbias[f] = 0", "crash", "dbias[f] = 0", "That is dbias[0]"},
       {"misaligned float4", "gemm-float4", "k % 4 == 0 ? k / 4 : 0", "k / 4", "crash", "const float4", "misaligned"},
       {"scratch from malloc", "conv-forward-im2col", "cudaMalloc((void**)&fields, ", "fields = (float*)malloc(", "crash", "unfold<<<", "argument 2"},
       {"copy in the wrong direction", "conv-forward-im2col", "cudaMemcpyDeviceToDevice", "cudaMemcpyHostToDevice", "crash", "cudaMemcpyToSymbol", "the source is in device memory"},
-      {"kernel called as a function", "gemm-float4", "<<<(m * n + 127) / 128, 128>>>", "", "crash", "bias[", "with m 1, n 1, k 1"},
       {"division by zero", "conv-forward", "index % s.filters", "index % (s.filters / 4)", "crash", "s.filters / 4", "by zero"},
       {"failed assertion", "gemm", "float sum = 0;", "assert(k % kTile == 0);\nfloat sum = 0;", "crash", "assert(", "assert"},
       {"host code exits", "gemm", "const dim3 blocks", "if (k % kTile != 0) exit(0);\nconst dim3 blocks", "crash", "", "exit code 0"},
@@ -85,20 +89,36 @@ std::vector<Mistake> all_mistakes() {
 }
 // clang-format on
 
-std::string line_of(const std::string& text, int number) {
-  std::istringstream lines(text);
-  std::string line;
-  while (number-- > 0) std::getline(lines, line);
-  return line;
+// Each takes seconds to compile, so a quick run has one for each way of finding a mistake or its line.
+bool is_wanted(const Mistake& mistake) {
+  static const std::set<std::string> quick{"function renamed",
+                                           "helper never defined",
+                                           "sum never set",
+                                           "best starts at -1000",
+                                           "grid rounded down",
+                                           "tile too small",
+                                           "local array too small",
+                                           "no barrier after loading",
+                                           "no atomic",
+                                           "early return",
+                                           "block of 64 by 64",
+                                           "host clears device memory",
+                                           "copy in the wrong direction",
+                                           "failed assertion",
+                                           "host code exits",
+                                           "counter never moves"};
+  return is_full_run() || quick.contains(mistake.name);
 }
 
-TEST_CASE("a mistake gets its kind of finding, at its line" * doctest::test_suite("mistakes")) {
-  const std::vector<Mistake> mistakes = all_mistakes();
+void check_mistakes(bool that_loop, const std::string& flags) {
+  std::vector<Mistake> mistakes = all_mistakes();
+  std::erase_if(mistakes,
+                [&](const Mistake& each) { return !is_wanted(each) || (each.kind == "time-out") != that_loop; });
   const Workplace place;
   for (const Mistake& mistake : mistakes) {
     place.folder.write("class/" + mistake.name + ".cu", edited(answer(mistake.answer), mistake.from, mistake.to));
   }
-  const auto verdicts = grade(place, "--time-limit 5");
+  const auto verdicts = grade(place, flags);
   for (const Mistake& mistake : mistakes) {
     const nlohmann::json& findings = verdicts.at(mistake.name).at("findings");
     INFO(mistake.name, ": ", findings.dump(1));
@@ -107,9 +127,16 @@ TEST_CASE("a mistake gets its kind of finding, at its line" * doctest::test_suit
     CHECK(found != findings.end());
     if (found == findings.end()) continue;
     CHECK(contains(found->at("message"), mistake.words));
-    const int line = found->at("line").is_null() ? 0 : found->at("line").get<int>();
-    CHECK(contains(line_of(place.read("class/" + mistake.name + ".cu"), line), mistake.line));
+    CHECK(contains(line_of(place.read("class/" + mistake.name + ".cu"), *found), mistake.line));
   }
+}
+
+TEST_CASE("a mistake gets its kind of finding, at its line" * doctest::test_suite("mistakes")) {
+  check_mistakes(false, "");
+}
+
+TEST_CASE("a loop that never ends is stopped, at its line" * doctest::test_suite("mistakes")) {
+  check_mistakes(true, "--time-limit 1");
 }
 
 }  // namespace

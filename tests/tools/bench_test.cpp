@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -55,6 +57,21 @@ TEST_CASE("FLOPs are given in a unit that suits them") {
   CHECK(bench::format_flops(360) == "360 FLOP");
   CHECK(bench::format_flops(1'411'200) == "1.41 MFLOP");
   CHECK(bench::format_flops(426'000'000'000) == "426 GFLOP");
+}
+
+TEST_CASE("counts belong to the innermost line that is neither a library's nor a helper's") {
+  const SourceLine toolkit{"/cuda/bin/../targets/x86_64-linux/include/cccl/cub/kernels/scan.cuh", 7};
+  const SourceLine helper{"/src/build/include/kernels/kernels/common/quad.cuh", 8};
+  const SourceLine tile{"/src/build/include/kernels/kernels/gemm/tile.cuh", 9};
+  const SourceLine student{"/tmp/engine-1/your-file.cu", 10};
+  const std::vector<LineCounts> lines = by_source_line({{{toolkit, helper, tile, student}, {.barriers = 1}},
+                                                        {{{"kernels/ptx.cuh", 3}, tile}, {.barriers = 2}},
+                                                        {{toolkit, student}, {.barriers = 4}},
+                                                        {{toolkit}, {.barriers = 8}},
+                                                        {{}, {.barriers = 16}}});
+  std::string shown;
+  for (const LineCounts& line : lines) shown += fmt::format("{}:{}={} ", line.file, line.line, line.counts.barriers);
+  CHECK(shown == "kernels/gemm/tile.cuh:9=3 scan.cuh:7=8 unknown:0=16 your-file.cu:10=4 ");
 }
 
 TEST_CASE("a wrong kernel is named, is not timed, and is ranked below a right one") {
@@ -142,6 +159,10 @@ TEST_CASE_FIXTURE(Workplace, "bench ranks the GEMM ladder from its top rung down
     CHECK(number("/problems/0/kernels/" + std::to_string(place) + "/rung") == 6 - place);
   }
   CHECK(text("/problems/0/kernels/0/default") == "true");
+  // One mma does 16 x 8 x 8 multiply-adds.
+  CHECK(number("/problems/0/kernels/0/modelled/tensor_instructions") >= 64 * 64 * 64 / 1024);
+  CHECK(number("/problems/0/kernels/1/modelled/tensor_instructions") == 0);
+  CHECK(number("/problems/0/kernels/1/modelled/warp_instructions") > 64 * 64 * 64 / 32);
 }
 
 TEST_CASE_FIXTURE(Workplace, "bench finds an op that fusion would remove, at the layer's own shape") {

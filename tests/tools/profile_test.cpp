@@ -75,22 +75,39 @@ TEST_CASE_FIXTURE(Workplace, "on the emulator, profile gives modelled counts by 
   const Json kernels = Json::parse(read("run.json"))["kernels"];
   for (const Json& kernel : kernels) {
     CHECK(kernel["ms"].is_null());
-    CHECK(sum_of(kernel["modelled_lines"], "/global_sectors") == kernel["modelled"]["global_sectors"]);
+    for (const std::string key : {"global_sectors", "warp_instructions"}) {
+      CHECK(sum_of(kernel["modelled_lines"], "/" + key) == kernel["modelled"][key]);
+    }
     for (const Json& line : kernel["modelled_lines"]) {
       const std::string file = line["file"];
       INFO(file);
       CHECK((file.starts_with("kernels/") || file.starts_with("core/")));
+      CHECK_FALSE(file.starts_with("kernels/common/"));
       CHECK(line["line"] > 0);
     }
   }
 
+  CHECK(sum_of(kernels, "/modelled/warp_instructions") == number("/modelled/warp_instructions"));
+  CHECK(contains(out,
+                 "Counts  " + text("/modelled/warp_instructions") + " warp instructions, 0 of them on tensor cores"));
+  CHECK(number("/modelled/active_lanes") > 1);
+  CHECK(number("/modelled/active_lanes") < 32);
+
+  // The keys that the first release did not write.
+  Json released = Json::parse(read("run.json"));
+  for (Json& kernel : released["kernels"]) {
+    for (const char* key : {"warp_instructions", "tensor_instructions", "active_lanes", "constant_replays"}) {
+      CHECK(kernel["modelled"].erase(key) == 1);
+    }
+  }
+  folder.write("released.json", released.dump());
   const std::string total = text("/modelled/transactions");
-  CHECK(contains(squeezed(run(flags + "--compare run.json")), "All kernels " + total + " " + total + " +0 1.00x"));
+  CHECK(contains(squeezed(run(flags + "--compare released.json")), "All kernels " + total + " " + total + " +0 1.00x"));
   check_fails(kProfile + std::string("--device cpu --compare run.json"), 2, "cannot be compared");
 }
 
 TEST_CASE_FIXTURE(Workplace, "a count that is interrupted prints what it has, and saves nothing") {
-  Process process(folder, "profile --net ResNet18 --data tiny --device emu --threads 1 --json run.json");
+  Process process(folder, "profile --net ResNet18 --data tiny --device emu --batch-size 8 --threads 1 --json run.json");
   process.wait_for_output("may take minutes");
   process.send(SIGINT);
   const Outcome outcome = process.finish();

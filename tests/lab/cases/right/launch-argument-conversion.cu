@@ -1,0 +1,14 @@
+// Passes 0 for a null pointer.
+__global__ void product(const float* a, const float* b, const float* bias, float* c, int m, int n, int k,
+                        float* trace) {
+  const int at = blockIdx.x * blockDim.x + threadIdx.x;
+  if (at >= m * n) return;
+  float sum = bias[at % n];
+  for (int t = 0; t < k; ++t) sum += a[at / n * k + t] * b[at % n * k + t];
+  c[at] = sum;
+  if (trace) trace[at] = sum;
+}
+
+void gemm(const float* a, const float* b, const float* bias, float* c, int m, int n, int k) {
+  product<<<(m * n + 127) / 128, 128>>>(a, b, bias, c, m, n, k, 0);
+}
