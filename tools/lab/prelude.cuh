@@ -1,6 +1,9 @@
-// What nvcc compiles before a student's file. It includes nothing that nvcc would not, so the file gets no help that
-// it would lack elsewhere, and a check spends no time on headers.
+// What nvcc compiles before a student's file. It includes little, since each header is read four times in a check.
 #pragma once
+
+// Whether nvcc brings in assert and printf by itself depends on its version and its pass.
+#include <cassert>
+#include <cstdio>
 
 #include "tools/lab/entry.hpp"
 
