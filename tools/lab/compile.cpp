@@ -111,10 +111,10 @@ class Nvcc {
   }
 
   [[noreturn]] void give_up(const ProcessResult& result) const {
-    throw Unavailable(
-        fmt::format("the compiler {} cannot be run{}. Install it, or name nvcc in ENGINE_NVCC and its host compiler in "
-                    "ENGINE_CXX.\n{}",
-                    program_, host_compiler_.empty() ? "" : " with " + host_compiler_, result.output));
+    throw Unavailable(fmt::format(
+        "the compiler {} cannot be run{}. Set ENGINE_NVCC to an nvcc of CUDA 12 or 13, and ENGINE_CXX to its host "
+        "compiler. `export ENGINE_NVCC=$(engine-get-nvcc)` finds or fetches one, with no root.\n{}",
+        program_, host_compiler_.empty() ? "" : " with " + host_compiler_, result.output));
   }
 
   // The newest that the card can run; or the oldest, for a card that this nvcc has dropped.
