@@ -1,21 +1,11 @@
 # Turns the CUDA language on, and chooses the architectures. Even `emu` needs nvcc, since it runs nvcc's PTX.
 option(ENGINE_CUDA "Build the gpu device as well as emu" ON)
 
-find_package(CUDAToolkit 12 QUIET)
-if(NOT CUDAToolkit_FOUND)
-  message(FATAL_ERROR "No CUDA Toolkit 12 or later was found. tools/run fetches nvcc, which needs no root and no GPU. "
-                      "Or install a toolkit, and put its nvcc on PATH or pass -DCUDAToolkit_ROOT=DIR.")
-endif()
-
-if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "CUDA compiler")
-endif()
-
 # Machine code is built for the cards in this machine, or with ENGINE_PORTABLE for all, if this nvcc knows them.
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(cards "")
   if(ENGINE_PORTABLE)
-    set(cards 60 61 70 75 80 86 90 100 120)
+    set(cards 60 70 75 80 86 90)
   elseif(ENGINE_CUDA)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
     string(REPLACE . "" cards "${cards}")

@@ -3,11 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 get_property(modules GLOBAL PROPERTY ENGINE_MODULES)
-set(libraries engine_core engine_cpu engine_nets engine_data engine_kernels engine_kernels_emu engine_kernels_checked
-              engine_race_hooks engine_verify engine_tools)
-if(ENGINE_HAS_CUDA)
-  list(APPEND libraries engine_kernels_gpu)
-endif()
+set(libraries engine_core engine_cpu engine_nets engine_data engine_kernels engine_verify engine_tools)
 install(TARGETS engine DESTINATION lib/engine)
 install(TARGETS ${libraries} ${modules} EXPORT engine-targets DESTINATION lib/engine INCLUDES DESTINATION include/engine)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)

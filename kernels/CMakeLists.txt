@@ -28,7 +28,7 @@ endif()
 
 # The kernels and the CUDA device are compiled once.
 file(GLOB device_sources CONFIGURE_DEPENDS cuda/*.cpp)
-add_library(engine_cuda OBJECT ${kernel_sources} ${device_sources} grid.cpp)
+add_library(engine_cuda OBJECT ${kernel_sources} ${device_sources} diagnosis.cpp grid.cpp)
 engine_unity(engine_cuda)
 target_include_directories(engine_cuda PRIVATE ${PROJECT_BINARY_DIR}/include/kernels)
 target_link_libraries(engine_cuda PRIVATE engine_core engine_cuda_options engine_warnings)

@@ -15,13 +15,16 @@ target_compile_definitions(engine_test_support PRIVATE ENGINE_PROGRAM="$<TARGET_
 # CTest runs it whole or, given doctest suites, once for each.
 function(engine_test folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" SUITES)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
   if(NOT ENGINE_STB_INCLUDE)
     list(FILTER sources EXCLUDE REGEX "images_test.cpp$")
   endif()
   add_executable(test_${folder} ${sources})
   engine_unity(test_${folder})
   target_link_libraries(test_${folder} PRIVATE engine_test_support engine_warnings ${arg_UNPARSED_ARGUMENTS})
+  if(engine_kernels IN_LIST arg_UNPARSED_ARGUMENTS OR engine_tools IN_LIST arg_UNPARSED_ARGUMENTS)
+    add_dependencies(test_${folder} engine_emu)
+  endif()
   if(NOT arg_SUITES)
     add_test(NAME ${folder} COMMAND test_${folder})
     set_tests_properties(${folder} PROPERTIES SKIP_RETURN_CODE 77)
@@ -32,9 +35,13 @@ function(engine_test folder)
   endforeach()
 endfunction()
 
+# For a test with .cu files of its own. They run on the emulator, and launch as the engine's kernels do.
+engine_library(engine_test_kernels ${PROJECT_SOURCE_DIR}/kernels/cuda/check.cpp ${PROJECT_SOURCE_DIR}/kernels/grid.cpp)
+target_link_libraries(engine_test_kernels PUBLIC engine_kernels engine_cuda_options engine_cudart)
+
 engine_test(core engine_cpu engine_kernels engine_nets)
 target_compile_definitions(test_core PRIVATE ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
-engine_test(harness engine_cpu engine_kernels engine_kernels_checked engine_nets engine_verify
+engine_test(harness engine_cpu engine_kernels engine_nets engine_verify
             SUITES cpu emu races conflicts layers gpu gpu_libraries)
 
 # Only tools/gpu-check --bundle builds this.
@@ -43,7 +50,7 @@ target_link_libraries(engine_and_harness PRIVATE engine_tools engine_warnings do
 target_link_options(engine_and_harness PRIVATE LINKER:--wrap=main)
 add_dependencies(engine_and_harness engine test_harness)
 
-engine_test(kernels engine_kernels)
+engine_test(kernels engine_kernels engine_test_kernels)
 add_subdirectory(kernels)
 
 if(TARGET engine_cudnn)

@@ -13,7 +13,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(main|mpi_team|verify/[^/]+)\\.cpp$")
 engine_library(engine_tools ${sources})
-target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets engine_cpu engine_kernels engine_kernels_checked engine_verify
+target_link_libraries(engine_tools PUBLIC engine_core engine_data engine_nets engine_cpu engine_kernels engine_verify
                                           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
                       PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 target_compile_definitions(engine_tools PUBLIC $<BUILD_INTERFACE:ENGINE_VERSION="${PROJECT_VERSION}">)

@@ -48,8 +48,10 @@ void launch_channel_scale_grad(const Call& call) {
 
 void register_channel_scale(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back(Implementation{.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<T>});
-    registry.push_back(Implementation{.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<T>});
+    registry.push_back(
+        Implementation{.op = "channel_scale", .name = "block_per_image", .launch = launch_channel_scale<T>});
+    registry.push_back(
+        Implementation{.op = "channel_scale_grad", .name = "block_per_image", .launch = launch_channel_scale_grad<T>});
   });
 }
 

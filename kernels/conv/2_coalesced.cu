@@ -39,6 +39,8 @@ void launch_conv(const Call& call, const PlainConv& conv) {
 
 }  // namespace conv_rung_2
 
-void register_conv_coalesced(Registry& registry) { register_conv_rung<conv_rung_2::launch_conv>(registry, "2_coalesced"); }
+void register_conv_coalesced(Registry& registry) {
+  register_conv_rung<conv_rung_2::launch_conv>(registry, "2_coalesced");
+}
 
 }  // namespace engine::gpu

@@ -47,6 +47,8 @@ void launch_conv(const Call& call, const PlainConv& conv) {
 
 }  // namespace conv_rung_3
 
-void register_conv_shared_tiles(Registry& registry) { register_conv_rung<conv_rung_3::launch_conv>(registry, "3_shared_tiles"); }
+void register_conv_shared_tiles(Registry& registry) {
+  register_conv_rung<conv_rung_3::launch_conv>(registry, "3_shared_tiles");
+}
 
 }  // namespace engine::gpu

@@ -62,11 +62,12 @@ Index plain_conv_workspace_bytes(const Problem& problem, const Target& target);
 template <LaunchConv Convolve>
 void register_conv_rung(Registry& registry, std::string_view name) {
   for (const std::string_view op : {"conv", "conv_input_grad", "conv_weight_grad"}) {
-    registry.push_back(Implementation{.op = op,
-                        .name = name,
-                        .launch = [](const Call& call) { launch_as_plain_conv(call, Convolve); },
-                        .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
-                        .workspace_bytes = plain_conv_workspace_bytes});
+    registry.push_back(
+        Implementation{.op = op,
+                       .name = name,
+                       .launch = [](const Call& call) { launch_as_plain_conv(call, Convolve); },
+                       .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
+                       .workspace_bytes = plain_conv_workspace_bytes});
   }
 }
 

@@ -40,7 +40,9 @@ void check(cudaError_t status, const char* action) {
 
 void check_release(cudaError_t status, const char* action) noexcept {
   // After a kernel has faulted every call fails alike, and an exception has already named the cause.
-  if (status == cudaSuccess || status == last_thrown || status == cudaErrorCudartUnloading || std::uncaught_exceptions() > 0) return;
+  if (status == cudaSuccess || status == last_thrown || status == cudaErrorCudartUnloading ||
+      std::uncaught_exceptions() > 0)
+    return;
   std::fprintf(stderr, "warning: CUDA failed while %s: %s\n", action, cudaGetErrorString(status));
 }
 

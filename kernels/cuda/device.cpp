@@ -8,9 +8,9 @@
 #include "core/device/host.hpp"
 #include "core/error.hpp"
 #include "kernels/cuda/check.hpp"
-#include "kernels/diagnosis.hpp"
 #include "kernels/cuda/module.hpp"
 #include "kernels/cuda/owned.hpp"
+#include "kernels/diagnosis.hpp"
 #include "kernels/layout.hpp"
 
 namespace engine::gpu {
@@ -85,7 +85,8 @@ void start(const Launch& launch) {
 class CudaDevice final : public Device {
  public:
   CudaDevice(int index, Target target, std::string description, std::string uuid, std::shared_ptr<void> emulated_card)
-      : Device(emulated_card ? DeviceKind::kEmulator : DeviceKind::kGpu, {std::move(target), &nhwc_layout(), &registry()}),
+      : Device(emulated_card ? DeviceKind::kEmulator : DeviceKind::kGpu,
+               {std::move(target), &nhwc_layout(), &registry()}),
         emulated_card_(std::move(emulated_card)),
         index_(index),
         description_(std::move(description)),

@@ -1,8 +1,8 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/cuda/check.hpp"
-#include "kernels/diagnosis.hpp"
 #include "kernels/cuda/module.hpp"
+#include "kernels/diagnosis.hpp"
 
 namespace engine::gpu {
 

@@ -2,9 +2,9 @@
 // join it again, and so a CUDA graph captures it as a parallel branch.
 #include "core/module.hpp"
 #include "core/train/exchange.hpp"
-#include "kernels/libraries/nccl.hpp"
 #include "kernels/cuda/module.hpp"
 #include "kernels/cuda/owned.hpp"
+#include "kernels/libraries/nccl.hpp"
 
 namespace engine::gpu {
 namespace {

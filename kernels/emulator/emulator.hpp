@@ -31,7 +31,8 @@ struct EmulatorOptions {
 };
 
 struct EmulatorControls {
-  // Returns the card's number, for cudaSetDevice. A program that adds none gets the one that ENGINE_TARGET names, or a T4.
+  // Returns the card's number, for cudaSetDevice. A program that adds none gets the one that ENGINE_TARGET names, or a
+  // T4.
   int (*add_card)(const Card&, const EmulatorOptions&);
   void (*remove_card)(int);
 

@@ -75,9 +75,9 @@ enum class FaultKind : std::uint8_t {
 struct Fault {
   FaultKind kind = FaultKind::kCrash;
   std::string reason;
-  CallStack code;                 // what the thread was doing
-  CallStack rival;                // the other access of a race, or the other barrier
-  const void* address = nullptr;  // the global memory concerned
+  CallStack code;                    // what the thread was doing
+  CallStack rival;                   // the other access of a race, or the other barrier
+  const void* address = nullptr;     // the global memory concerned
   std::vector<const void*> callers;  // the host's return addresses at the launch, or at the call that was refused
 };
 

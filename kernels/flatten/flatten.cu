@@ -60,7 +60,8 @@ void launch_flattening(const Call& call) {
 void register_flatten(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
     registry.push_back(Implementation{.op = "flatten", .name = "gather", .launch = launch_flattening<T, flatten<T>>});
-    registry.push_back(Implementation{.op = "flatten_grad", .name = "gather", .launch = launch_flattening<T, flatten_grad<T>>});
+    registry.push_back(
+        Implementation{.op = "flatten_grad", .name = "gather", .launch = launch_flattening<T, flatten_grad<T>>});
   });
 }
 

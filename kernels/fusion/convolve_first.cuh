@@ -42,10 +42,10 @@ inline Index convolve_first_bytes(const Problem& fused, const Target& target) {
 
 inline void register_fusion_rung(Registry& list, std::string_view name, void (*launcher)(const Call&)) {
   list.push_back(Implementation{.op = "conv_relu_pool",
-                  .name = name,
-                  .launch = launcher,
-                  .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
-                  .workspace_bytes = convolve_first_bytes});
+                                .name = name,
+                                .launch = launcher,
+                                .refusal = [](const Problem& problem, const Target&) { return unless_dense(problem); },
+                                .workspace_bytes = convolve_first_bytes});
 }
 
 }  // namespace engine::gpu

@@ -29,6 +29,8 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
 
 }  // namespace gemm_rung_2
 
-void register_gemm_coalesced(Registry& registry) { register_gemm_rung<gemm_rung_2::launch_gemm>(registry, "2_coalesced"); }
+void register_gemm_coalesced(Registry& registry) {
+  register_gemm_rung<gemm_rung_2::launch_gemm>(registry, "2_coalesced");
+}
 
 }  // namespace engine::gpu

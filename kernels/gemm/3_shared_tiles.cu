@@ -46,6 +46,8 @@ void launch_gemm(const Call& call, const Gemm& gemm) {
 
 }  // namespace gemm_rung_3
 
-void register_gemm_shared_tiles(Registry& registry) { register_gemm_rung<gemm_rung_3::launch_gemm>(registry, "3_shared_tiles"); }
+void register_gemm_shared_tiles(Registry& registry) {
+  register_gemm_rung<gemm_rung_3::launch_gemm>(registry, "3_shared_tiles");
+}
 
 }  // namespace engine::gpu

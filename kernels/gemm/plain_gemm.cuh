@@ -32,9 +32,9 @@ template <LaunchGemm Multiply>
 void register_gemm_rung(Registry& registry, std::string_view name) {
   for (const std::string_view op : {"linear", "linear_input_grad", "linear_weight_grad"}) {
     registry.push_back(Implementation{.op = op,
-                        .name = name,
-                        .launch = [](const Call& call) { launch_as_gemm(call, Multiply); },
-                        .workspace_bytes = gemm_workspace_bytes});
+                                      .name = name,
+                                      .launch = [](const Call& call) { launch_as_gemm(call, Multiply); },
+                                      .workspace_bytes = gemm_workspace_bytes});
   }
 }
 

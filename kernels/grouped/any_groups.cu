@@ -104,10 +104,10 @@ Index arranged_bytes(const Problem& problem, const Target& /*target*/) {
 void register_any_groups(Registry& registry) {
   const auto add = [&](std::string_view op, auto launcher, auto workspace_bytes) {
     registry.push_back(Implementation{.op = op,
-                        .name = "any_groups",
-                        .launch = launcher,
-                        .refusal = unless_grouped,
-                        .workspace_bytes = workspace_bytes});
+                                      .name = "any_groups",
+                                      .launch = launcher,
+                                      .refusal = unless_grouped,
+                                      .workspace_bytes = workspace_bytes});
   };
   for_each_storage(registry, [&]<class T>(T) {
     add("conv", launch_any_groups<T, false>, arranged_bytes<false>);

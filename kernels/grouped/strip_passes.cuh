@@ -11,13 +11,15 @@ template <class T, class Group, int... Kernels>
 class StripPasses {
  public:
   static void add_to(Registry& registry, std::string_view name) {
-    registry.push_back(Implementation{.op = "conv", .name = name, .launch = launch_strips<InputsUnder>, .refusal = refusal});
-    registry.push_back(Implementation{.op = "conv_input_grad", .name = name, .launch = launch_strips<OutputsFed>, .refusal = refusal});
+    registry.push_back(
+        Implementation{.op = "conv", .name = name, .launch = launch_strips<InputsUnder>, .refusal = refusal});
+    registry.push_back(
+        Implementation{.op = "conv_input_grad", .name = name, .launch = launch_strips<OutputsFed>, .refusal = refusal});
     registry.push_back(Implementation{.op = "conv_weight_grad",
-                        .name = name,
-                        .launch = launch_weight_grad,
-                        .refusal = refusal,
-                        .workspace_bytes = workspace_bytes});
+                                      .name = name,
+                                      .launch = launch_weight_grad,
+                                      .refusal = refusal,
+                                      .workspace_bytes = workspace_bytes});
   }
 
  private:

@@ -102,8 +102,10 @@ void launch_cross_entropy_grad(const Call& call) {
 
 void register_cross_entropy(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back(Implementation{.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<T>});
-    registry.push_back(Implementation{.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<T>});
+    registry.push_back(
+        Implementation{.op = "cross_entropy", .name = "warp_per_image", .launch = launch_cross_entropy<T>});
+    registry.push_back(
+        Implementation{.op = "cross_entropy_grad", .name = "warp_per_image", .launch = launch_cross_entropy_grad<T>});
   });
 }
 

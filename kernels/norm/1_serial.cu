@@ -38,6 +38,8 @@ void launch_batch_norm(const Call& call) {
 
 }  // namespace norm_rung_1
 
-void register_norm_serial(Registry& registry) { register_reduction_rung(registry, "1_serial", norm_rung_1::launch_batch_norm); }
+void register_norm_serial(Registry& registry) {
+  register_reduction_rung(registry, "1_serial", norm_rung_1::launch_batch_norm);
+}
 
 }  // namespace engine::gpu

@@ -33,8 +33,9 @@ void launch_batch_norm(const Call& call) {
 }  // namespace norm_rung_3
 
 void launch_sum_moments(const Call& call, const ChannelSums& moments) {
-  with_storage_of(call.problem,
-                  [&]<class T>(T) { launch(call, norm_rung_3::sum_moments<T>, moments.share_grid(), call.input<T>(0), moments); });
+  with_storage_of(call.problem, [&]<class T>(T) {
+    launch(call, norm_rung_3::sum_moments<T>, moments.share_grid(), call.input<T>(0), moments);
+  });
 }
 
 void register_norm_warp_shuffles(Registry& registry) {

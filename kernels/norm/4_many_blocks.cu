@@ -18,7 +18,8 @@ void launch_batch_norm(const Call& call) {
 }  // namespace norm_rung_4
 
 void register_norm_many_blocks(Registry& registry) {
-  for_each_storage(registry, [&](auto) { register_reduction_rung(registry, "shifted_sums", norm_rung_4::launch_batch_norm); });
+  for_each_storage(registry,
+                   [&](auto) { register_reduction_rung(registry, "shifted_sums", norm_rung_4::launch_batch_norm); });
 }
 
 }  // namespace engine::gpu

@@ -76,9 +76,9 @@ void launch_batch_norm_grad(const Call& call) {
 void register_batch_norm_grad(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
     registry.push_back(Implementation{.op = "batch_norm_grad",
-                        .name = "two_passes",
-                        .launch = launch_batch_norm_grad<T>,
-                        .workspace_bytes = ChannelSums::workspace_bytes});
+                                      .name = "two_passes",
+                                      .launch = launch_batch_norm_grad<T>,
+                                      .workspace_bytes = ChannelSums::workspace_bytes});
   });
 }
 

@@ -89,7 +89,8 @@ Refusal unless_global(const Problem& problem, const Target& /*target*/) {
 
 void register_avg_pool(Registry& registry) {
   for_each_storage(registry, [&]<class T>(T) {
-    registry.push_back(Implementation{.op = "avg_pool", .name = "block_per_image", .launch = launch_global_avg_pool<T>, .refusal = unless_global});
+    registry.push_back(Implementation{
+        .op = "avg_pool", .name = "block_per_image", .launch = launch_global_avg_pool<T>, .refusal = unless_global});
     registry.push_back(Implementation{.op = "avg_pool", .name = "window_scan", .launch = launch_avg_pool<T>});
     registry.push_back(Implementation{.op = "avg_pool_grad", .name = "gather", .launch = launch_avg_pool_grad<T>});
   });

@@ -32,8 +32,10 @@ void launch_adjust_loss_scale(const Call& call) {
 }  // namespace
 
 void register_loss_scale(Registry& registry) {
-  registry.push_back(Implementation{.op = "find_overflow", .name = "thread_per_weight", .launch = launch_find_overflow});
-  registry.push_back(Implementation{.op = "adjust_loss_scale", .name = "one_thread", .launch = launch_adjust_loss_scale});
+  registry.push_back(
+      Implementation{.op = "find_overflow", .name = "thread_per_weight", .launch = launch_find_overflow});
+  registry.push_back(
+      Implementation{.op = "adjust_loss_scale", .name = "one_thread", .launch = launch_adjust_loss_scale});
 }
 
 }  // namespace engine::gpu

@@ -24,7 +24,7 @@ Tensor ladder_net(const Scope& net, Tensor x, const NetOptions& options) {
 }
 
 Selector selector_for(const std::string& kernels, Precision precision) {
-  return {{find_card("h100").target, &nhwc_layout(), &emu::registry()},
+  return {{find_card("h100").target, &nhwc_layout(), &cuda_module(DeviceKind::kEmulator).registry()},
           precision,
           resolve_rungs(parse_kernel_spec(kernels), true)};
 }
@@ -97,10 +97,10 @@ TEST_CASE("a rung of GEMM or convolution runs the gradients too, unfused") {
 
 TEST_CASE("the lower rungs are all on ladders, and fastest neither times them nor makes room for them") {
   const auto is_lower_rung = [](const Implementation& entry) { return entry.name[0] >= '1' && entry.name[0] <= '9'; };
-  for (const Implementation& entry : emu::registry()) {
+  for (const Implementation& entry : cuda_module(DeviceKind::kEmulator).registry()) {
     if (is_lower_rung(entry)) CHECK(rung_number(entry.op, entry.name) == entry.name[0] - '0');
   }
-  Registry upper = emu::registry();
+  Registry upper = cuda_module(DeviceKind::kEmulator).registry();
   std::erase_if(upper, is_lower_rung);
   const Selector with = selector_for("fastest", Precision::kTf32);
   const Selector without({with.backend().target, &nhwc_layout(), &upper}, Precision::kTf32, with.spec());

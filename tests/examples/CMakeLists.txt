@@ -1,5 +1,4 @@
-engine_emulated_kernels(engine_example_kernels emu leaky_relu.cu)
-target_link_libraries(test_examples PRIVATE engine_example_kernels engine_verify)
+target_link_libraries(test_examples PRIVATE engine_test_kernels engine_verify)
 target_compile_definitions(test_examples PRIVATE ENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
 
 # tests/install/ builds this as a project of its own.

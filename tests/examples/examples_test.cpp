@@ -38,7 +38,7 @@ void on_each_device(Body body) {
   for (const auto& device : {make_cpu(2), make_emulator(find_card("t4"))}) {
     INFO(device->description());
     Registry registry = *device->backend().registry;
-    (device->kind() == DeviceKind::kCpu ? cpu::baseline::add_leaky_relu : emu::register_leaky_relu)(registry);
+    (device->kind() == DeviceKind::kCpu ? cpu::baseline::add_leaky_relu : gpu::register_leaky_relu)(registry);
     body(*device, registry);
   }
 }

@@ -14,7 +14,7 @@ namespace {
 // Returns how many requests to shared memory it saw.
 Index check_step(const Card& card, Precision precision, std::string_view net, Index width) {
   CountsByCode counts;
-  const auto device = make_emulator(card, {.registry = &emu_checked::registry(), .counts = &counts, .one_block = true});
+  const auto device = make_emulator(card, {.counts = &counts, .one_block = true});
   const Backend& backend = device->backend();
   const RunSpec spec{.net = find_net(net), .net_options = {.width = width}, .train_images = 128};
   const Schedule schedule = plan_run(spec, Selector(backend, precision)).steps.at(0).schedule;
@@ -37,6 +37,7 @@ Index check_step(const Card& card, Precision precision, std::string_view net, In
                     std::vector<void*>(node.outputs.size(), results.get()), results.get()};
     counts.clear();
     device->run({device->make_launch(*schedule.implementations[index], call, node.layer)});
+    device->synchronize();
     AccessCounts total;
     for (const auto& [code, each] : counts) total += each;
     INFO(card.target.name, ", ", std::string(to_string(precision)), ": ", node.layer, " ", to_string(problem),

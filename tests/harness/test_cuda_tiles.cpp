@@ -13,7 +13,7 @@ TEST_CASE("the larger tiles match float64 on an emulated H100 with two multiproc
   Card card = find_card("h100");
   card.target.processors = 2;
   // A ladder's lower rungs launch alike on every card.
-  Registry kernels = emu::registry();
+  Registry kernels = cuda_module(DeviceKind::kEmulator).registry();
   std::erase_if(kernels, [](const Implementation& kernel) { return kernel.name.find_first_of("123456789") == 0; });
   check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kReverse}), kernels);
 }

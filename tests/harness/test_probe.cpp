@@ -6,7 +6,6 @@
 #include "core/error.hpp"
 #include "cpu/device.hpp"
 #include "kernels/devices.hpp"
-#include "kernels/probe/probe_kernels.hpp"
 #include "tests/support/skip.hpp"
 
 namespace engine::test {
@@ -53,7 +52,7 @@ TEST_CASE("the CUDA probe kernels do all their work on the emulator" * doctest::
   for (const char* key : {"gtx1060", "t4", "h100"}) {
     Card card = find_card(key);
     card.target.processors = 2;
-    check_probe(*make_emulator(card), emu::probe_kernels(card.target));
+    check_probe(*make_emulator(card), cuda_module(DeviceKind::kEmulator).probe_kernels(card.target));
   }
 }
 
@@ -64,7 +63,7 @@ TEST_CASE("the probe kernels do all their work on the GPU" * doctest::test_suite
   } catch (const Unavailable& reason) {
     skip_program(reason.what());
   }
-  check_probe(*card, gpu::probe_kernels(card->backend().target));
+  check_probe(*card, cuda_module(DeviceKind::kGpu).probe_kernels(card->backend().target));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A missing barrier can give the right answer in both of the emulator's orders. The checked build sees it regardless.
+// A missing barrier can give the right answer in both of the emulator's orders. The race detector sees it regardless.
 #include <doctest/doctest.h>
 
 #include "core/device/host.hpp"
@@ -13,7 +13,7 @@ TEST_CASE("no CUDA kernel races in shared memory" * doctest::test_suite("races")
   constexpr int kStride = 5;
   Card card = find_card("h100");
   card.target.processors = 2;
-  check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kForward, &emu_checked::registry()}), kStride);
+  check_kernels(*make_emulator(card, {.host_threads = usable_cores(), .races = true}), kStride);
 }
 
 // Before sm_80 the 16-bit product fills its shared memory in another way.
@@ -21,9 +21,9 @@ TEST_CASE("nor does the 16-bit product on a T4, with its larger tiles" * doctest
   constexpr int kStride = 2;
   Card card = find_card("t4");
   card.target.processors = 2;
-  Registry products = emu_checked::registry();
+  Registry products = cuda_module(DeviceKind::kEmulator).registry();
   std::erase_if(products, [](const Implementation& kernel) { return kernel.precision != Precision::kFp16; });
-  check_kernels(*make_emulator(card, {usable_cores(), ThreadOrder::kForward, &products}), kStride);
+  check_kernels(*make_emulator(card, {.host_threads = usable_cores(), .races = true}), products, kStride);
 }
 
 }  // namespace

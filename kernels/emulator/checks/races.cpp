@@ -15,7 +15,8 @@ void RaceDetector::sync_warp(int warp, Mask lanes) {
 std::optional<Race> RaceDetector::record(const Access& access) {
   if (access.space == Space::kGlobal && access.verb == Verb::kAtomic) last_global_atomic_ = now_;
   // An access is aligned, so it is whole words or else part of one.
-  const auto bytes = static_cast<std::uint8_t>(((1U << std::min(access.bytes, kWordBytes)) - 1) << access.address % kWordBytes);
+  const auto bytes =
+      static_cast<std::uint8_t>(((1U << std::min(access.bytes, kWordBytes)) - 1) << access.address % kWordBytes);
   const Use use{now_, access.site, static_cast<std::uint16_t>(access.thread), bytes};
   for (std::uint64_t word = access.address / kWordBytes; word * kWordBytes < access.address + access.bytes; ++word) {
     if (const auto race = record_word(word, use, access)) return race;

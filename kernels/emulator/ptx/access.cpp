@@ -36,29 +36,29 @@ template <class T, int N>
 void load(const Instruction& instruction, Warp& warp, Mask lanes) {
   const auto rows = rows_of<T, N>(instruction, warp);
   const Verb verb = (instruction.mode & kAtomicMode) != 0 ? Verb::kAtomic : Verb::kRead;
-  for_each_request(instruction, warp, addresses_in(instruction, warp, N), lanes, N * sizeof(T), verb,
-                   [&](const Request& request) {
-    const std::byte* const base = request.base;
-    const auto source = [&](int lane) { return reinterpret_cast<const T*>(base + request.offsets[lane]); };
-    if (sizeof(T) != 4 || request.lanes != kAllLanes) {
-      for_each_lane(request.lanes, [&](int lane) {
-        for (int at = 0; at < N; ++at) rows[at][lane] = source(lane)[at];
-      });
-    } else if constexpr (sizeof(T) == 4) {
-      for (int lane = 0; lane < kLanes; lane += 4) {
-        Four values[4];
-        if constexpr (N == 4) {
-          for (int next = 0; next < 4; ++next) values[next] = *reinterpret_cast<const Four*>(source(lane + next));
-          transpose(values);
-        } else {
-          for (int at = 0; at < N; ++at) {
-            values[at] = Four{source(lane)[at], source(lane + 1)[at], source(lane + 2)[at], source(lane + 3)[at]};
+  for_each_request(
+      instruction, warp, addresses_in(instruction, warp, N), lanes, N * sizeof(T), verb, [&](const Request& request) {
+        const std::byte* const base = request.base;
+        const auto source = [&](int lane) { return reinterpret_cast<const T*>(base + request.offsets[lane]); };
+        if (sizeof(T) != 4 || request.lanes != kAllLanes) {
+          for_each_lane(request.lanes, [&](int lane) {
+            for (int at = 0; at < N; ++at) rows[at][lane] = source(lane)[at];
+          });
+        } else if constexpr (sizeof(T) == 4) {
+          for (int lane = 0; lane < kLanes; lane += 4) {
+            Four values[4];
+            if constexpr (N == 4) {
+              for (int next = 0; next < 4; ++next) values[next] = *reinterpret_cast<const Four*>(source(lane + next));
+              transpose(values);
+            } else {
+              for (int at = 0; at < N; ++at) {
+                values[at] = Four{source(lane)[at], source(lane + 1)[at], source(lane + 2)[at], source(lane + 3)[at]};
+              }
+            }
+            for (int at = 0; at < N; ++at) *reinterpret_cast<Four*>(rows[at] + lane) = values[at];
           }
         }
-        for (int at = 0; at < N; ++at) *reinterpret_cast<Four*>(rows[at] + lane) = values[at];
-      }
-    }
-  });
+      });
 }
 
 template <class T, int N>
@@ -67,14 +67,14 @@ void store(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Verb verb = (instruction.mode & kAtomicMode) != 0 ? Verb::kAtomic : Verb::kWrite;
   for_each_request(instruction, warp, addresses_in(instruction, warp, N), lanes, N * sizeof(T), verb,
                    [&](const Request& request) {
-    const bool checks = verb == Verb::kWrite && is_watched(warp, request);
-    for_each_lane(request.lanes, [&](int lane) {
-      T values[N];
-      T* to = checks ? values : reinterpret_cast<T*>(request.at(lane));
-      for (int at = 0; at < N; ++at) to[at] = static_cast<T>(rows[at][lane]);
-      if (checks) write_checked(instruction, warp, request, lane, values);
-    });
-  });
+                     const bool checks = verb == Verb::kWrite && is_watched(warp, request);
+                     for_each_lane(request.lanes, [&](int lane) {
+                       T values[N];
+                       T* to = checks ? values : reinterpret_cast<T*>(request.at(lane));
+                       for (int at = 0; at < N; ++at) to[at] = static_cast<T>(rows[at][lane]);
+                       if (checks) write_checked(instruction, warp, request, lane, values);
+                     });
+                   });
 }
 
 // Parameters that are named in the instruction were bounded when it was decoded.
@@ -112,7 +112,8 @@ void take_hints(Decoder& decoder) {
 template <class Use>
 Handler with_moved_type(Type type, Use use) {
   const int bits = 8 * type.bytes();
-  return with_type<s8, u8, s16, u16, u32, u64>({type.kind == Type::kSigned && bits < 32 ? type.kind : Type::kUnsigned, bits}, use);
+  return with_type<s8, u8, s16, u16, u32, u64>(
+      {type.kind == Type::kSigned && bits < 32 ? type.kind : Type::kUnsigned, bits}, use);
 }
 
 void decode_named_parameter(Decoder& decoder, const Symbol& symbol, bool loads) {
@@ -138,7 +139,8 @@ void decode_load_or_store(Decoder& decoder, bool loads) {
   const std::string_view ordering = decoder.take_any({"volatile", "relaxed", "acquire", "release"});
   decoder.take_any({"v2", "v4"});
   take_hints(decoder);
-  if (const auto symbol = decoder.find(address.name); space == Space::kParameter && symbol && symbol->space != Space::kRegister) {
+  if (const auto symbol = decoder.find(address.name);
+      space == Space::kParameter && symbol && symbol->space != Space::kRegister) {
     decode_named_parameter(decoder, *symbol, loads);
     return;
   }
@@ -170,12 +172,13 @@ Handler atomic(Update /*update*/) {
     const auto rows = rows_of<T, 3>(instruction, warp);
     for_each_request(instruction, warp, addresses_in(instruction, warp, 3), lanes, sizeof(T), Verb::kAtomic,
                      [&](const Request& request) {
-      for_each_lane(request.lanes, [&](int lane) {
-        T& place = *reinterpret_cast<T*>(request.at(lane));
-        const auto updated = static_cast<T>(Update()(place, static_cast<T>(rows[1][lane]), static_cast<T>(rows[2][lane])));
-        rows[0][lane] = std::exchange(place, updated);
-      });
-    });
+                       for_each_lane(request.lanes, [&](int lane) {
+                         T& place = *reinterpret_cast<T*>(request.at(lane));
+                         const auto updated = static_cast<T>(
+                             Update()(place, static_cast<T>(rows[1][lane]), static_cast<T>(rows[2][lane])));
+                         rows[0][lane] = std::exchange(place, updated);
+                       });
+                     });
   };
 }
 
@@ -206,13 +209,15 @@ Handler half_atomic(bool is_pair) {
 
 void decode_atomic(Decoder& decoder) {
   const Type type = decoder.type();
-  const std::string_view name = decoder.take_any({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"});
+  const std::string_view name =
+      decoder.take_any({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"});
   Handler update = with_type<u16, s32, u32, s64, u64>(type, [&]<class T>(T) { return integer_atomic<T>(name); });
   if (name == "add" && type.is_half() && decoder.take("noftz")) {
     update = type.kind == Type::kBfloat ? half_atomic<from_bf16, to_bf16>(type.is_pair)
                                         : half_atomic<from_f16, to_f16>(type.is_pair);
   } else if (name == "add" && type.is_floating()) {
-    update = with_type<float, double>(type, []<class T>(T) { return atomic<T>([](T old, T b, T) { return old + b; }); });
+    update =
+        with_type<float, double>(type, []<class T>(T) { return atomic<T>([](T old, T b, T) { return old + b; }); });
   }
   if (update == nullptr) decoder.refuse();
   const Space space = decoder.take_space();
@@ -232,8 +237,9 @@ void start_copy(const Instruction& instruction, Warp& warp, Mask lanes) {
   const u32* sizes = warp.row<u32>(instruction.operands[1]);
   Row<const std::byte*> sources{};
   const auto find_sources = [&](Mask some, u32 size) {
-    for_each_request(instruction, warp, addresses_in(instruction, warp, 2), some, size, Verb::kRead,
-                     [&](const Request& from) { for_each_lane(from.lanes, [&](int lane) { sources[lane] = from.at(lane); }); });
+    for_each_request(
+        instruction, warp, addresses_in(instruction, warp, 2), some, size, Verb::kRead,
+        [&](const Request& from) { for_each_lane(from.lanes, [&](int lane) { sources[lane] = from.at(lane); }); });
   };
   find_sources(lanes & lanes_where([&](int lane) { return sizes[lane] >= bytes; }), bytes);
   for_each_lane(lanes & lanes_where([&](int lane) { return sizes[lane] - 1 < bytes - 1; }),
@@ -241,7 +247,8 @@ void start_copy(const Instruction& instruction, Warp& warp, Mask lanes) {
 
   const Addresses destinations{warp.row<u32>(instruction.operands[0]), true};
   for_each_request(instruction, warp, destinations, lanes, bytes, Verb::kStartCopy, [&](const Request& to) {
-    PendingCopy& copy = warp.copies.emplace_back(PendingCopy{&instruction, to.lanes, bytes, warp.commits, to.offsets, sources});
+    PendingCopy& copy =
+        warp.copies.emplace_back(PendingCopy{&instruction, to.lanes, bytes, warp.commits, to.offsets, sources});
     for_each_lane(to.lanes, [&](int lane) {
       copy.bytes_read[lane] = std::min(sizes[lane], bytes);
       bytes == 16 ? std::memset(to.at(lane), kPoison, 16) : std::memset(to.at(lane), kPoison, bytes);
@@ -258,8 +265,8 @@ void wait_for_copies(const Instruction& instruction, Warp& warp, Mask lanes) {
   std::optional<RaceDetector>& races = warp.block->races;
   const Site site = warp.frame->path->first_site + warp.frame->path->index_of(instruction);
   for (PendingCopy& copy : warp.copies) {
-    const Mask due =
-        lanes & copy.lanes & lanes_where([&](int lane) { return warp.commits[lane] - copy.group[lane] > instruction.mode; });
+    const Mask due = lanes & copy.lanes &
+                     lanes_where([&](int lane) { return warp.commits[lane] - copy.group[lane] > instruction.mode; });
     for_each_lane(due, [&](int lane) {
       std::byte* to = warp.block->shared_bytes() + copy.to[lane];
       if (copy.bytes_read[lane] == 16) {

@@ -52,7 +52,8 @@ void decode_shuffle(Decoder& decoder) {
   if (mode == "bfly") handler = shuffle<Shuffle::kButterfly>;
   const auto results = decoder.elements(0);
   emit_together(decoder, handler,
-                {decoder.write(results[0], kU32), results.size() > 1 ? decoder.write(results[1], kPred) : decoder.temporary(kPred)},
+                {decoder.write(results[0], kU32),
+                 results.size() > 1 ? decoder.write(results[1], kPred) : decoder.temporary(kPred)},
                 decoder.read(1, kU32), decoder.read(4, kU32), {decoder.read(2, kU32), decoder.read(3, kU32)});
 }
 
@@ -61,7 +62,8 @@ template <class Formula>
 Handler over_partners(Formula /*formula*/) {
   return [](const Instruction& instruction, Warp& warp, Mask lanes) {
     u32* results = warp.row<u32>(instruction.operands[0]);
-    for_each_lane(lanes, [&](int lane) { results[lane] = Formula()(warp.offered, partners_of(instruction, warp, lane), lane); });
+    for_each_lane(
+        lanes, [&](int lane) { results[lane] = Formula()(warp.offered, partners_of(instruction, warp, lane), lane); });
   };
 }
 
@@ -77,7 +79,8 @@ Slot emit_match(Decoder& decoder, Slot value, Slot members) {
 
 void ballot(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Mask yes = lanes_where([&](int lane) { return warp.offered[lane] != 0; });
-  set_row<u32>(warp, instruction.operands[0], lanes, [&](int lane) { return yes & partners_of(instruction, warp, lane); });
+  set_row<u32>(warp, instruction.operands[0], lanes,
+               [&](int lane) { return yes & partners_of(instruction, warp, lane); });
 }
 
 Slot emit_ballot(Decoder& decoder, Slot vote, Slot members) {
@@ -124,7 +127,8 @@ template <class T, class Combine>
 Handler reduction(Combine /*combine*/) {
   return over_partners([](const Row<u32>& offered, Mask partners, int own) {
     auto result = static_cast<T>(offered[own]);
-    for_each_lane(partners & ~kLaneBits[own], [&](int lane) { result = Combine()(result, static_cast<T>(offered[lane])); });
+    for_each_lane(partners & ~kLaneBits[own],
+                  [&](int lane) { result = Combine()(result, static_cast<T>(offered[lane])); });
     return static_cast<u32>(result);
   });
 }

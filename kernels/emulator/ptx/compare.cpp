@@ -64,7 +64,8 @@ bool decode_compare(Decoder& decoder) {
   const bool sets_predicates = decoder.name() == "setp";
   if (!sets_predicates && decoder.name() != "set") return false;
   const Type type = decoder.type(sets_predicates ? 0 : 1);
-  const auto* comparison = std::ranges::find_if(kComparisons, [&](const auto& each) { return decoder.take(each.name); });
+  const auto* comparison =
+      std::ranges::find_if(kComparisons, [&](const auto& each) { return decoder.take(each.name); });
   if (comparison == std::end(kComparisons)) decoder.refuse();
   const Handler test = with_type<s16, u16, s32, u32, s64, u64, float, double>(
       type.is_half() ? kF32 : type, [&]<class T>(T) { return test_of<T>(comparison->relation); });
@@ -81,7 +82,8 @@ bool decode_compare(Decoder& decoder) {
     }
     if (comparison->swaps) std::swap(inputs[0], inputs[1]);
     const Slot plain = combine.run == nullptr ? result : decoder.temporary(kPred);
-    decoder.emit(test, {plain}, inputs).instruction.mode = ones_if<Mask>(comparison->inverts != (which == 1 && !type.is_pair));
+    decoder.emit(test, {plain}, inputs).instruction.mode =
+        ones_if<Mask>(comparison->inverts != (which == 1 && !type.is_pair));
     if (combine.run != nullptr) decoder.emit(combine.run, {result}, {plain, decoder.read(3, kPred)});
     return result;
   };

@@ -74,7 +74,8 @@ Slot clamp_integer(Decoder& decoder, Value value, Type to) {
   const bool is_signed = to.kind == Type::kSigned;
   const u64 most = ~u64{0} >> (64 - to.bits + (is_signed ? 1 : 0));
   if (value.type == kU64) {
-    return decoder.apply(lanewise([](u64 a, u64 b) { return std::min(a, b); }), {value.slot, decoder.constant(most, kU64)});
+    return decoder.apply(lanewise([](u64 a, u64 b) { return std::min(a, b); }),
+                         {value.slot, decoder.constant(most, kU64)});
   }
   return decoder.apply(lanewise([](s64 a, s64 low, s64 high) { return std::min(std::max(a, low), high); }),
                        {convert_to(decoder, value, kS64).slot, decoder.constant(is_signed ? ~most : 0, kS64),
@@ -84,7 +85,8 @@ Slot clamp_integer(Decoder& decoder, Value value, Type to) {
 void finish_as_integer(Decoder& decoder, Value value, Type to) {
   const bool was_float = value.type.is_floating();
   if (was_float && to.bits < 32) value = convert_to(decoder, value, type_of<s32>());
-  if ((decoder.take("sat") && !was_float) || (was_float && to.bits < 32)) value = {clamp_integer(decoder, value, to), kU64};
+  if ((decoder.take("sat") && !was_float) || (was_float && to.bits < 32))
+    value = {clamp_integer(decoder, value, to), kU64};
   if (to.bits < 32 && value.type.bits == 64) value = convert_to(decoder, value, kU32);
   decoder.emit(to.bits < 32 ? extension(to).run : conversion(to, value.type).run, {decoder.write(0, to)}, {value.slot});
 }
@@ -105,7 +107,8 @@ void finish_as_half(Decoder& decoder, const std::vector<Value>& values, Type to)
   for (const Value& value : values) {
     Slot exact = value.slot;
     if (value.type != kF32) {
-      exact = decoder.apply(lanewise([](double a) { return round_to_odd(a); }), {convert_to(decoder, value, kF64).slot});
+      exact =
+          decoder.apply(lanewise([](double a) { return round_to_odd(a); }), {convert_to(decoder, value, kF64).slot});
     }
     if (!clamp.empty()) exact = clamp == "sat" ? saturate(decoder, exact, kF32) : rectify(decoder, exact);
     Slot half = round_to_half(decoder, exact, kF32, to);
@@ -135,8 +138,9 @@ void decode_to_tf32(Decoder& decoder) {
 }  // namespace
 
 Slot widen_half(Decoder& decoder, Slot pair, Type type, int half) {
-  const Lanewise widen = type.kind == Type::kBfloat ? lanewise([](u32 a, u32 shift) { return from_bf16(a >> shift % 32); })
-                                                    : lanewise([](u32 a, u32 shift) { return from_f16(a >> shift % 32); });
+  const Lanewise widen = type.kind == Type::kBfloat
+                             ? lanewise([](u32 a, u32 shift) { return from_bf16(a >> shift % 32); })
+                             : lanewise([](u32 a, u32 shift) { return from_f16(a >> shift % 32); });
   return decoder.apply(widen, {pair, decoder.constant(16 * half)});
 }
 

@@ -115,8 +115,8 @@ std::optional<std::uint32_t> local_array_in(const Operation& operation) {
 std::string demangle(std::string_view name) {
   const std::string mangled(name);
   if (!name.starts_with("_Z")) return mangled;
-  const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);
   return text ? text.get() : mangled;
 }
 
@@ -143,7 +143,8 @@ void Decoder::decode_function() {
   const std::vector<Statement> statements = read_body(text_.body);
   for (const Statement& statement : statements) {
     const auto* operation = linker_.module.is_debug ? std::get_if<Operation>(&statement) : nullptr;
-    if (const auto offset = operation != nullptr ? local_array_in(*operation) : std::nullopt) arrays_.push_back(*offset);
+    if (const auto offset = operation != nullptr ? local_array_in(*operation) : std::nullopt)
+      arrays_.push_back(*offset);
   }
   std::ranges::sort(arrays_);
   for (const Statement& statement : statements) std::visit([this](const auto& part) { add(part); }, statement);
@@ -314,7 +315,8 @@ void Decoder::decode_branch() {
 
 void Decoder::resolve_jumps() {
   for (const Jump& jump : jumps_) {
-    const auto scope = std::ranges::find_if(jump.scopes, [&](int each) { return labels_.contains({each, jump.label}); });
+    const auto scope =
+        std::ranges::find_if(jump.scopes, [&](int each) { return labels_.contains({each, jump.label}); });
     if (scope == jump.scopes.end()) throw BadCode(fmt::format("the PTX has no label {}", jump.label));
     drafts_[jump.draft].targets.push_back(labels_[{*scope, jump.label}]);
   }
@@ -407,7 +409,8 @@ Slot Decoder::resize(Slot slot, Type type) {
 
 Slot Decoder::address_of(const Symbol& symbol, std::int64_t offset, Type type) {
   if (symbol.space == Space::kLocal) {
-    const Slot start = point_into_frame(*this, {static_cast<std::uint32_t>(symbol.value), symbol.bytes}, temporary(kU64));
+    const Slot start =
+        point_into_frame(*this, {static_cast<std::uint32_t>(symbol.value), symbol.bytes}, temporary(kU64));
     return resize(offset == 0 ? start : apply(kAdd64, {start, constant(offset, kU64)}), type);
   }
   const std::uint64_t window = symbol.space == Space::kParameter ? address::kParameterWindow : 0;

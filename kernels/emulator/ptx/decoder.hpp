@@ -104,7 +104,7 @@ class Decoder {
   std::vector<Jump> jumps_;
   std::map<Position, int> lines_;
   int line_ = -1;
-  Extent depot_;                     // where nvcc keeps all of the function's local arrays
+  Extent depot_;                       // where nvcc keeps all of the function's local arrays
   std::vector<std::uint32_t> arrays_;  // their offsets within it
 
   const Operation* operation_ = nullptr;

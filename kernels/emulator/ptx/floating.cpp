@@ -25,29 +25,31 @@ void multiply_add(const Instruction& instruction, Warp& warp, Mask lanes) {
   const float* a = warp.row<float>(instruction.operands[1]);
   const float* b = warp.row<float>(instruction.operands[2]);
   const float* c = warp.row<float>(instruction.operands[3]);
-  set_row<float>(warp, instruction.operands[0], lanes, [&](int lane) { return std::fma(a[lane], b[lane], c[lane]); });
+  set_row<float>(warp, instruction.operands[0], lanes,
+                 [&](int lane) { return canonical(std::fma(a[lane], b[lane], c[lane])); });
 }
 
 template <class T>
 Lanewise formula_for(Decoder& decoder) {
   const std::string_view name = decoder.name();
-  if (name == "add") return lanewise([](T a, T b) { return a + b; });
-  if (name == "sub") return lanewise([](T a, T b) { return a - b; });
-  if (name == "mul") return lanewise([](T a, T b) { return a * b; });
-  if (name == "div") return lanewise([](T a, T b) { return a / b; });
+  if (name == "add") return lanewise([](T a, T b) { return canonical(a + b); });
+  if (name == "sub") return lanewise([](T a, T b) { return canonical(a - b); });
+  if (name == "mul") return lanewise([](T a, T b) { return canonical(a * b); });
+  if (name == "div") return lanewise([](T a, T b) { return canonical(a / b); });
   if (name == "neg") return lanewise([](T a) { return -a; });
   if (name == "abs") return lanewise([](T a) { return std::abs(a); });
   if (name == "copysign") return lanewise([](T a, T b) { return std::copysign(b, a); });
-  if (name == "rcp") return lanewise([](T a) { return 1 / a; });
-  if (name == "sqrt") return lanewise([](T a) { return std::sqrt(a); });
-  if (name == "rsqrt") return lanewise([](T a) { return 1 / std::sqrt(a); });
+  if (name == "rcp") return lanewise([](T a) { return canonical(1 / a); });
+  if (name == "sqrt") return lanewise([](T a) { return canonical(std::sqrt(a)); });
+  if (name == "rsqrt") return lanewise([](T a) { return canonical(1 / std::sqrt(a)); });
   if (name == "min" || name == "max") {
     if (!decoder.take("NaN")) {
       return name == "min" ? lanewise([](T a, T b) { return least(a, b); })
                            : lanewise([](T a, T b) { return -least(-a, -b); });
     }
-    return name == "min" ? lanewise([](T a, T b) { return choose((a != a) | (b != b), a + b, least(a, b)); })
-                         : lanewise([](T a, T b) { return choose((a != a) | (b != b), a + b, -least(-a, -b)); });
+    return name == "min"
+               ? lanewise([](T a, T b) { return choose((a != a) | (b != b), canonical(a + b), least(a, b)); })
+               : lanewise([](T a, T b) { return choose((a != a) | (b != b), canonical(a + b), -least(-a, -b)); });
   }
   if constexpr (std::is_same_v<T, float>) {
     if (name == "fma" || name == "mad") return {multiply_add, kF32, {kF32, kF32, kF32}, 3};
@@ -114,7 +116,8 @@ void decode_half(Decoder& decoder) {
     Slot result = round_to_half(decoder, decoder.apply(formula, inputs), formula.result, type);
     if (!clamp.empty()) {
       const Slot wide = widen_half(decoder, result, type);
-      result = round_to_half(decoder, clamp == "sat" ? saturate(decoder, wide, kF32) : rectify(decoder, wide), kF32, type);
+      result =
+          round_to_half(decoder, clamp == "sat" ? saturate(decoder, wide, kF32) : rectify(decoder, wide), kF32, type);
     }
     halves.push_back(result);
   }

@@ -202,7 +202,9 @@ std::vector<Slot> assign_slots(const std::vector<Lifetime>& lifetimes, const std
 
   std::vector<Slot> slots(registers.size());
   std::array<std::vector<Slot>, 3> spare;
-  const auto spare_for = [&](std::uint32_t number) -> auto& { return spare[static_cast<int>(registers[number].width)]; };
+  const auto spare_for = [&](std::uint32_t number) -> auto& {
+    return spare[static_cast<int>(registers[number].width)];
+  };
   using Ending = std::pair<int, std::uint32_t>;
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> live;
   for (const std::uint32_t number : by_start) {

@@ -12,9 +12,10 @@ constexpr u32 kBitsIn = 8 * sizeof(T);
 
 // Twice as wide as T.
 template <class T>
-using Wide = std::conditional_t<
-    std::is_signed_v<T>, std::conditional_t<sizeof(T) == 2, s32, std::conditional_t<sizeof(T) == 4, s64, __int128_t>>,
-    std::conditional_t<sizeof(T) == 2, u32, std::conditional_t<sizeof(T) == 4, u64, __uint128_t>>>;
+using Wide =
+    std::conditional_t<std::is_signed_v<T>,
+                       std::conditional_t<sizeof(T) == 2, s32, std::conditional_t<sizeof(T) == 4, s64, __int128_t>>,
+                       std::conditional_t<sizeof(T) == 2, u32, std::conditional_t<sizeof(T) == 4, u64, __uint128_t>>>;
 
 template <class T>
 T high_product(T a, T b) {
@@ -30,7 +31,9 @@ T quotient(T a, T b) {
 }
 
 // `count` ones from bit `first`, as far as they fit.
-u64 field_mask(u32 first, u32 count) { return first > 63 ? 0 : (count > 63 ? ~u64{0} : (u64{1} << count) - 1) << first; }
+u64 field_mask(u32 first, u32 count) {
+  return first > 63 ? 0 : (count > 63 ? ~u64{0} : (u64{1} << count) - 1) << first;
+}
 
 template <class T>
 T extract_field(T a, u32 first, u32 count) {
@@ -104,7 +107,8 @@ Lanewise signed_or_unsigned(Decoder& decoder) {
     if (name == "abs") return lanewise([](T a) -> T { return a < 0 ? -a : a; });
     if (name == "shr") return lanewise([](T a, u32 b) -> T { return a >> std::min(b, kBitsIn<T> - 1); });
   } else {
-    if (name == "shr") return lanewise([](T a, u32 b) -> T { return a >> b % kBitsIn<T> & ones_if<T>(b < kBitsIn<T>); });
+    if (name == "shr")
+      return lanewise([](T a, u32 b) -> T { return a >> b % kBitsIn<T> & ones_if<T>(b < kBitsIn<T>); });
   }
   if constexpr (sizeof(T) < 8) {
     if (name == "mul" && decoder.take("wide")) return lanewise([](T a, T b) { return Wide<T>{a} * b; });
@@ -139,8 +143,9 @@ Lanewise of_32_bits(Decoder& decoder) {
 }
 
 void decode_funnel_shift(Decoder& decoder) {
-  const Lanewise limit = decoder.take_any({"wrap", "clamp"}) == "wrap" ? lanewise([](u32 c) { return c % 32; })
-                                                                       : lanewise([](u32 c) { return std::min(c, 32U); });
+  const Lanewise limit = decoder.take_any({"wrap", "clamp"}) == "wrap"
+                             ? lanewise([](u32 c) { return c % 32; })
+                             : lanewise([](u32 c) { return std::min(c, 32U); });
   const Lanewise shift = decoder.take_any({"l", "r"}) == "l"
                              ? lanewise([](u32 a, u32 b, u32 c) -> u32 { return (u64{b} << 32 | a) << c % 64 >> 32; })
                              : lanewise([](u32 a, u32 b, u32 c) -> u32 { return (u64{b} << 32 | a) >> c % 64; });
@@ -154,7 +159,8 @@ template <class T>
 void add_with_carry(const Instruction& instruction, Warp& warp, Mask lanes) {
   for_each_lane(lanes, [&](int lane) {
     const Wide<T> a = warp.row<T>(instruction.operands[1])[lane];
-    const Wide<T> b = Wide<T>{warp.row<T>(instruction.operands[2])[lane]} + (instruction.mode & warp.carry >> lane & kCarryIn);
+    const Wide<T> b =
+        Wide<T>{warp.row<T>(instruction.operands[2])[lane]} + (instruction.mode & warp.carry >> lane & kCarryIn);
     const Wide<T> result = (instruction.mode & kSubtract) != 0 ? a - b : a + b;
     warp.row<T>(instruction.operands[0])[lane] = static_cast<T>(result);
     if ((instruction.mode & kCarryOut) == 0) return;
@@ -207,9 +213,11 @@ bool decode_integer(Decoder& decoder) {
   }
   Lanewise operation = type.bits == 64 ? signless<u64>(decoder) : signless<u32>(decoder);
   if (operation.run == nullptr) {
-    operation = with_type<s16, u16, s32, u32, s64, u64>(type, [&]<class T>(T) { return signed_or_unsigned<T>(decoder); });
+    operation =
+        with_type<s16, u16, s32, u32, s64, u64>(type, [&]<class T>(T) { return signed_or_unsigned<T>(decoder); });
   }
-  if (operation.run == nullptr) operation = with_type<s32, u32>(type, [&]<class T>(T) { return of_32_bits<T>(decoder); });
+  if (operation.run == nullptr)
+    operation = with_type<s32, u32>(type, [&]<class T>(T) { return of_32_bits<T>(decoder); });
   decoder.compute(operation);
   return true;
 }

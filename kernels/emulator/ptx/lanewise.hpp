@@ -58,6 +58,13 @@ constexpr T choose(bool condition, T yes, T no) {
   return std::bit_cast<T>((std::bit_cast<Bits>(yes) & ones) | (std::bit_cast<Bits>(no) & ~ones));
 }
 
+// A card's arithmetic on floats makes only one NaN, whose sign is clear. The host's is set.
+template <class T>
+constexpr T canonical(T value) {
+  if constexpr (std::is_same_v<T, float>) return choose(value != value, std::bit_cast<float>(0x7fffffff), value);
+  return value;
+}
+
 template <class Test>
 [[gnu::always_inline]] inline Mask lanes_where(Test test) {
   Mask lanes = 0;

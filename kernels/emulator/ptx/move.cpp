@@ -120,7 +120,8 @@ Lanewise combine_predicates(std::string_view name) {
 
 Slot point_into_frame(Decoder& decoder, Extent array, Slot result) {
   const Handler run = [](const Instruction& instruction, Warp& warp, Mask lanes) {
-    const u64 start = address::local({warp.frame->local_offset + static_cast<u32>(instruction.offset), instruction.mode});
+    const u64 start =
+        address::local({warp.frame->local_offset + static_cast<u32>(instruction.offset), instruction.mode});
     set_row<u64>(warp, instruction.operands[0], lanes, [&](int) { return start; });
   };
   Instruction& instruction = decoder.emit(run, {result}).instruction;
@@ -146,9 +147,11 @@ std::optional<Slot> read_special_register(Decoder& decoder, std::string_view nam
   if (is("%lanemask_le")) return read([](Warp&, int lane, u32) { return 2 * kLaneBits[lane] - 1; });
   if (is("%lanemask_ge")) return read([](Warp&, int lane, u32) { return -kLaneBits[lane]; });
   if (is("%lanemask_gt")) return read([](Warp&, int lane, u32) { return -(2 * kLaneBits[lane]); });
-  if (is("%dynamic_smem_size")) return read([](Warp& warp, int, u32) { return warp.block->launch.dynamic_shared_bytes; });
+  if (is("%dynamic_smem_size"))
+    return read([](Warp& warp, int, u32) { return warp.block->launch.dynamic_shared_bytes; });
   // The clocks only promise to advance, so that a loop which waits for one ends.
-  if (is("%clock") || is("%clock64") || is("%globaltimer")) return read([](Warp& warp, int, u32) { return warp.clock; });
+  if (is("%clock") || is("%clock64") || is("%globaltimer"))
+    return read([](Warp& warp, int, u32) { return warp.clock; });
   return std::nullopt;
 }
 

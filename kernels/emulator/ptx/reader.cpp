@@ -15,7 +15,8 @@ constexpr int kDeepestNesting = 16;
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_in_word(char c) {
-  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' || c == '%' || c == '.';
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' || c == '%' ||
+         c == '.';
 }
 
 std::optional<Space> space_named(std::string_view word) {
@@ -50,7 +51,8 @@ class Tokens {
   }
 
   void expect(std::string_view token) {
-    if (!take(token)) throw BadCode("the PTX has '" + std::string(next_) + "' in place of '" + std::string(token) + "'");
+    if (!take(token))
+      throw BadCode("the PTX has '" + std::string(next_) + "' in place of '" + std::string(token) + "'");
   }
 
   std::uint64_t take_number(std::uint64_t most = kLargestCount) {
@@ -362,7 +364,8 @@ std::vector<Statement> read_body(std::string_view body) {
     } else if (tokens.take(".callprototype") || tokens.take(".calltargets")) {
       tokens.skip_past(";");
     } else {
-      statements.emplace_back(Label{word, tokens.take(".branchtargets") ? read_operands(tokens) : std::vector<Operand>()});
+      statements.emplace_back(
+          Label{word, tokens.take(".branchtargets") ? read_operands(tokens) : std::vector<Operand>()});
     }
   }
   return statements;

@@ -40,7 +40,8 @@ Region region_near(Warp& warp, u64 target) {
 }
 
 const std::string& shared_name(const Warp& warp, const Region& region) {
-  return warp.block->launch.program->shared_arrays[(static_cast<u32>(region.begin) >> address::kSharedArrayShift) - 1].name;
+  return warp.block->launch.program->shared_arrays[(static_cast<u32>(region.begin) >> address::kSharedArrayShift) - 1]
+      .name;
 }
 
 std::string name_of(const Warp& warp, const Region& region) {
@@ -149,7 +150,8 @@ void observe(const Instruction& instruction, Warp& warp, const Request& request,
 
 }  // namespace
 
-Request locate(const Instruction& instruction, Warp& warp, const Addresses& addresses, Mask lanes, u32 bytes, Verb verb) {
+Request locate(const Instruction& instruction, Warp& warp, const Addresses& addresses, Mask lanes, u32 bytes,
+               Verb verb) {
   const int leader = first_lane(lanes);
   const auto* narrow = static_cast<const u32*>(addresses.row);
   const auto* wide = static_cast<const u64*>(addresses.row);
@@ -193,7 +195,8 @@ void check_race(const Instruction& instruction, Warp& warp, const Request& reque
 
 void write_checked(const Instruction& instruction, Warp& warp, const Request& request, int lane, const void* value) {
   if (is_watched(warp, request)) {
-    check_race(instruction, warp, request, lane, Verb::kWrite, std::memcmp(request.at(lane), value, request.bytes) == 0);
+    check_race(instruction, warp, request, lane, Verb::kWrite,
+               std::memcmp(request.at(lane), value, request.bytes) == 0);
   }
   std::memcpy(request.at(lane), value, request.bytes);
 }

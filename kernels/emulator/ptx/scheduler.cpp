@@ -55,7 +55,8 @@ class BlockRunner {
 
   void run(Index number) {
     const Dim3& grid = block_.launch.grid;
-    block_.index = {static_cast<std::uint32_t>(number % grid[0]), static_cast<std::uint32_t>(number / grid[0] % grid[1]),
+    block_.index = {static_cast<std::uint32_t>(number % grid[0]),
+                    static_cast<std::uint32_t>(number / grid[0] % grid[1]),
                     static_cast<std::uint32_t>(number / grid[0] / grid[1])};
     std::fill_n(block_.shared_bytes(), block_.shared.size() * sizeof(Line), std::byte{kPoison});
     if (block_.races) block_.races->start_block();
@@ -122,7 +123,8 @@ void run_kernel(const KernelLaunch& launch, const EmulatorOptions& options) {
     Index turn = 0;
     try {
       BlockRunner runner(launch, options);
-      while ((turn = next_turn++) < blocks) runner.run(options.order == ThreadOrder::kForward ? turn : blocks - 1 - turn);
+      while ((turn = next_turn++) < blocks)
+        runner.run(options.order == ThreadOrder::kForward ? turn : blocks - 1 - turn);
       const std::scoped_lock lock(mutex);
       if (options.counts != nullptr) collect_counts(runner.block(), *options.counts);
     } catch (const std::exception&) {

@@ -61,13 +61,15 @@ void print(const SystemCall& call) {
     return call.read<T>(next - sizeof(T));
   };
   const auto convert = [&](std::string spec) -> std::string {
-    for (std::size_t star = 0; (star = spec.find('*')) != std::string::npos;) spec.replace(star, 1, std::to_string(take(0)));
+    for (std::size_t star = 0; (star = spec.find('*')) != std::string::npos;)
+      spec.replace(star, 1, std::to_string(take(0)));
     const char kind = spec.back();
     if (kind == '%') return "%";
     if (kind == 's') return fmt::sprintf(spec, call.read_text(take(u64{})));
     if (kind == 'p') return fmt::sprintf(spec, as_pointer(take(u64{})));
     if (std::strchr("aAeEfFgG", kind) != nullptr) return fmt::sprintf(spec, take(0.0));
-    return spec.find_first_of("lzjt") == std::string::npos ? fmt::sprintf(spec, take(0)) : fmt::sprintf(spec, take(s64{}));
+    return spec.find_first_of("lzjt") == std::string::npos ? fmt::sprintf(spec, take(0))
+                                                           : fmt::sprintf(spec, take(s64{}));
   };
 
   std::string text;

@@ -61,7 +61,7 @@ template <Type::Kind Format, int Steps>
       }
     }
 #pragma GCC unroll 8
-    for (int g = 0; g < 8; ++g) sums[half][g] = rows[g];
+    for (int g = 0; g < 8; ++g) sums[half][g] = rows[g] == rows[g] ? rows[g] : Float8{} + canonical(NAN);
   }
   for (int at = 0; at < 4; ++at) {
     auto* d = warp.row<Float4>(instruction.operands[at]);
@@ -147,8 +147,9 @@ void emit_product(Decoder& decoder, Handler handler, u32 mode, Type d, Type inpu
   product.instruction.mode = mode;
   product.needs_whole_warp = product.origin.is_tensor = true;
   for (std::size_t at = 0; d == kF16 && at < results.size(); ++at) {
-    decoder.emit(kPackHalves.run, {results[at]},
-                 {round_to_half(decoder, sums[2 * at], kF32, kF16), round_to_half(decoder, sums[2 * at + 1], kF32, kF16)});
+    decoder.emit(
+        kPackHalves.run, {results[at]},
+        {round_to_half(decoder, sums[2 * at], kF32, kF16), round_to_half(decoder, sums[2 * at + 1], kF32, kF16)});
   }
 }
 
@@ -195,7 +196,8 @@ void load_matrices(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
   u32 rows[8 * Count][4];
   for_each_request(instruction, warp, addresses_in(instruction, warp, Count), kAllLanes >> (kLanes - 8 * Count),
                    kMatrixRowBytes, Verb::kRead, [&](const Request& request) {
-                     for_each_lane(request.lanes, [&](int lane) { std::memcpy(rows[lane], request.at(lane), kMatrixRowBytes); });
+                     for_each_lane(request.lanes,
+                                   [&](int lane) { std::memcpy(rows[lane], request.at(lane), kMatrixRowBytes); });
                    });
   for (int matrix = 0; matrix < Count; ++matrix) {
     u32* to = warp.row<u32>(instruction.operands[matrix]);
@@ -264,17 +266,18 @@ void move_fragment(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
     for_each_request(instruction, warp, {addresses.data(), false, instruction.offset},
                      lanes_where([&](int lane) { return element(lane) < elements; }), together * size,
                      Loads ? Verb::kRead : Verb::kWrite, [&](const Request& request) {
-      for_each_lane(request.lanes, [&](int lane) {
-        std::byte values[16];
-        for (int at = 0; at < together; ++at) {
-          if (!Loads) std::memcpy(values + at * size, held_at(element(lane) + at, 0), size);
-          for (int copy = 0; Loads && copy < fragment.registers * kLanes * 4 / size / elements; ++copy) {
-            std::memcpy(held_at(element(lane) + at, copy), request.at(lane) + at * size, size);
-          }
-        }
-        if (!Loads) write_checked(instruction, warp, request, lane, values);
-      });
-    });
+                       for_each_lane(request.lanes, [&](int lane) {
+                         std::byte values[16];
+                         for (int at = 0; at < together; ++at) {
+                           if (!Loads) std::memcpy(values + at * size, held_at(element(lane) + at, 0), size);
+                           for (int copy = 0; Loads && copy < fragment.registers * kLanes * 4 / size / elements;
+                                ++copy) {
+                             std::memcpy(held_at(element(lane) + at, copy), request.at(lane) + at * size, size);
+                           }
+                         }
+                         if (!Loads) write_checked(instruction, warp, request, lane, values);
+                       });
+                     });
   }
   sync();
 }
@@ -285,8 +288,11 @@ void decode_move_fragment(Decoder& decoder, TileShape shape, bool loads) {
   const Space space = decoder.take_space();
   std::vector<Slot> inputs = loads ? std::vector<Slot>() : read_all(decoder, 1, kU32);
   const std::vector<Slot> outputs = loads ? write_all(decoder, kU32) : std::vector<Slot>();
-  const Fragment fragment{space == Space::kShared, by_columns, static_cast<u8>(decoder.type().bytes()),
-                          static_cast<u8>(matrix == "b" ? shape.k : shape.m), static_cast<u8>(matrix == "a" ? shape.k : shape.n),
+  const Fragment fragment{space == Space::kShared,
+                          by_columns,
+                          static_cast<u8>(decoder.type().bytes()),
+                          static_cast<u8>(matrix == "b" ? shape.k : shape.m),
+                          static_cast<u8>(matrix == "a" ? shape.k : shape.n),
                           static_cast<u8>(inputs.size() + outputs.size())};
   if (fragment.element_bytes == 0 || fragment.element_bytes > 4 ||
       fragment.rows * fragment.columns * fragment.element_bytes > fragment.registers * kLanes * 4) {
@@ -294,8 +300,8 @@ void decode_move_fragment(Decoder& decoder, TileShape shape, bool loads) {
   }
   inputs.push_back(decoder.operand_count() > 2 ? decoder.read(2, kU32)
                                                : decoder.constant(by_columns ? fragment.rows : fragment.columns));
-  emit_access(decoder, loads ? move_fragment<true> : move_fragment<false>, space, decoder.operand(loads ? 1 : 0), outputs,
-              inputs, true)
+  emit_access(decoder, loads ? move_fragment<true> : move_fragment<false>, space, decoder.operand(loads ? 1 : 0),
+              outputs, inputs, true)
       .mode = std::bit_cast<u32>(fragment);
 }
 
@@ -330,7 +336,8 @@ Handler multiply_fragments(Widen /*widen*/) {
         for (int column = 0; column < n; ++column) c[row * n + column] += a[row * k + term] * b[term * n + column];
       }
     }
-    for (int at = 0; at < kSumRegisters; ++at) std::copy_n(c + at * kLanes, kLanes, warp.row<Sum>(instruction.operands[at]));
+    for (int at = 0; at < kSumRegisters; ++at)
+      std::copy_n(c + at * kLanes, kLanes, warp.row<Sum>(instruction.operands[at]));
   };
 }
 
@@ -347,12 +354,15 @@ void decode_wmma(Decoder& decoder) {
   // With fp16 inputs, only the accumulators' types are written.
   const bool is_f16 = decoder.type(2).kind == Type::kNone;
   const Type input = is_f16 ? kF16 : decoder.type(1);
-  Handler handler = with_type<s8, u8>(input, []<class T>(T) { return multiply_fragments<T, s32>([](T a) { return a; }); });
+  Handler handler =
+      with_type<s8, u8>(input, []<class T>(T) { return multiply_fragments<T, s32>([](T a) { return a; }); });
   if (input == kF16) handler = multiply_fragments<u16, float>([](u16 a) { return from_f16(a); });
   if (input == kBf16) handler = multiply_fragments<u16, float>([](u16 a) { return from_bf16(a); });
-  if (input.kind == Type::kTf32) handler = multiply_fragments<u32, float>([](u32 a) { return unpack<Type::kTf32>(a, 0); });
+  if (input.kind == Type::kTf32)
+    handler = multiply_fragments<u32, float>([](u32 a) { return unpack<Type::kTf32>(a, 0); });
   const FragmentProduct product{static_cast<u8>(shape.m), static_cast<u8>(shape.k),
-                                static_cast<u8>(decoder.elements(1).size()), static_cast<u8>(decoder.elements(2).size())};
+                                static_cast<u8>(decoder.elements(1).size()),
+                                static_cast<u8>(decoder.elements(2).size())};
   emit_product(decoder, handler, std::bit_cast<u32>(product), decoder.type(0), input, decoder.type(is_f16 ? 1 : 3),
                kSumRegisters);
 }

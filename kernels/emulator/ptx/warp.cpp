@@ -25,7 +25,8 @@ CallStack ThreadBlock::stack_at(Site site) const {
 
 void Warp::fail(const Instruction& instruction, int lane, Fault fault) const {
   const KernelLaunch& launch = block->launch;
-  std::string place = fmt::format("{}, block ({}), thread {}", launch.name, fmt::join(block->index, ", "), thread(lane));
+  std::string place =
+      fmt::format("{}, block ({}), thread {}", launch.name, fmt::join(block->index, ", "), thread(lane));
   if (launch.block[1] * launch.block[2] > 1) {
     place += fmt::format(" at ({}, {}, {})", thread_index[0][lane], thread_index[1][lane], thread_index[2][lane]);
   }

@@ -62,7 +62,8 @@ CallPath& add_path(ThreadBlock& block, const Function& function, CallPath* calle
 WarpRunner::WarpRunner(ThreadBlock& block, int index) : warp_{.block = &block, .index = index} {
   const KernelLaunch& launch = block.launch;
   launched_ = lanes_where([&](int lane) { return std::cmp_less(warp_.thread(lane), launch.threads()); });
-  warp_.banks[kConstantBit] = const_cast<std::byte*>(reinterpret_cast<const std::byte*>(launch.program->constants.data()));
+  warp_.banks[kConstantBit] =
+      const_cast<std::byte*>(reinterpret_cast<const std::byte*>(launch.program->constants.data()));
   for (int lane = 0; lane < kLanes; ++lane) {
     warp_.thread_index[0][lane] = warp_.thread(lane) % launch.block[0];
     warp_.thread_index[1][lane] = warp_.thread(lane) / launch.block[0] % launch.block[1];
@@ -226,7 +227,8 @@ void WarpRunner::park(LaneGroup group) {
 Mask WarpRunner::members_of(const LaneGroup& group) {
   const Mask* named = enter(group).row<Mask>(group.last().operands[kMembersOperand]);
   Mask members = 0;
-  for (int lane = 0; lane < kLanes; ++lane) members |= named[lane] & ones_if<Mask>((group.lanes & kLaneBits[lane]) != 0);
+  for (int lane = 0; lane < kLanes; ++lane)
+    members |= named[lane] & ones_if<Mask>((group.lanes & kLaneBits[lane]) != 0);
   return members & warp_.alive;
 }
 
@@ -248,13 +250,15 @@ bool WarpRunner::try_warp_sync(const LaneGroup& group) {
 // Lanes may meet at two instructions of one kind, as in the two arms of a branch.
 bool WarpRunner::release_warp_syncs() {
   std::vector<LaneGroup> meeting;
-  std::ranges::copy_if(groups_, back_inserter(meeting), [](const LaneGroup& each) { return each.state == LaneGroup::kAtWarpSync; });
+  std::ranges::copy_if(groups_, back_inserter(meeting),
+                       [](const LaneGroup& each) { return each.state == LaneGroup::kAtWarpSync; });
   const auto is_short = [&](const LaneGroup& group) {
     Mask missing = members_of(group);
     for (const LaneGroup& other : meeting) missing &= other.last().run == group.last().run ? ~other.lanes : kAllLanes;
     return missing != 0;
   };
-  for (auto found = meeting.begin(); (found = std::ranges::find_if(meeting, is_short)) != meeting.end();) meeting.erase(found);
+  for (auto found = meeting.begin(); (found = std::ranges::find_if(meeting, is_short)) != meeting.end();)
+    meeting.erase(found);
   for (const LaneGroup& group : meeting) {
     std::erase_if(groups_, [&](const LaneGroup& other) { return other.lanes == group.lanes; });
     group.last().run(group.last(), enter(group), group.lanes);
@@ -270,9 +274,10 @@ void WarpRunner::fail_divergent(const LaneGroup& group) {
               fmt::format("divergent warp: a tensor-core instruction needs all 32 lanes, and only {} reach it",
                           std::popcount(group.lanes)));
   }
-  warp.fail(group.last(), first_lane(group.lanes), FaultKind::kDivergence,
-            fmt::format("divergent warp: not all the lanes in mask {:#010x} reach the same shuffle, vote or __syncwarp()",
-                        members_of(group)));
+  warp.fail(
+      group.last(), first_lane(group.lanes), FaultKind::kDivergence,
+      fmt::format("divergent warp: not all the lanes in mask {:#010x} reach the same shuffle, vote or __syncwarp()",
+                  members_of(group)));
 }
 
 void WarpRunner::pass_barrier(u32 count) {
@@ -296,7 +301,8 @@ void WarpRunner::call(const LaneGroup& group) {
     const u64 pointer = pointers[first_lane(rest)];
     const auto callee = std::ranges::find(functions, pointer, &Function::address);
     if (callee == functions.end()) {
-      warp_.fail(instruction, first_lane(rest), FaultKind::kCrash, "it calls through a pointer that is to no device function");
+      warp_.fail(instruction, first_lane(rest), FaultKind::kCrash,
+                 "it calls through a pointer that is to no device function");
     }
     const Mask lanes = rest & lanes_where([&](int lane) { return pointers[lane] == pointer; });
     call({group.frame, group.block, lanes}, *callee);

@@ -170,7 +170,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaPeekAtLastError() {
-  return selected != nullptr && !selected->is_removed && selected->failure != cudaSuccess ? selected->failure : last_error;
+  return selected != nullptr && !selected->is_removed && selected->failure != cudaSuccess ? selected->failure
+                                                                                          : last_error;
 }
 
 cudaError_t cudaGetLastError() {

@@ -62,7 +62,8 @@ cudaDeviceProp properties_of(const Card& card);
 // For a pointer through which a call gives its answer.
 template <class T>
 T& result_in(T* pointer) {
-  if (pointer == nullptr) throw CallRefused(cudaErrorInvalidValue, "a runtime call is given a null pointer for its result");
+  if (pointer == nullptr)
+    throw CallRefused(cudaErrorInvalidValue, "a runtime call is given a null pointer for its result");
   return *pointer;
 }
 

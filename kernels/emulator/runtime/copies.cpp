@@ -32,7 +32,8 @@ cudaError_t free_memory(void* pointer, std::initializer_list<MemoryKind> kinds, 
     const Allocation* allocation = memory().find(as_address(pointer));
     if (allocation == nullptr || allocation->region.begin != as_address(pointer) || allocation->device < 0 ||
         std::ranges::count(kinds, allocation->kind) == 0) {
-      throw CallRefused(cudaErrorInvalidValue, fmt::format("it frees a pointer that is not from {}, or is freed already", allocator));
+      throw CallRefused(cudaErrorInvalidValue,
+                        fmt::format("it frees a pointer that is not from {}, or is freed already", allocator));
     }
     const Context& owner = context_numbered(allocation->device);
     finish_all_streams(owner);
@@ -50,22 +51,27 @@ struct End {
 };
 
 End find_end(const void* pointer, std::size_t bytes, Side side, std::string_view role) {
-  const auto refuse = [&](const std::string& what) { return CallRefused(cudaErrorInvalidValue, fmt::format("the {} {}", role, what)); };
+  const auto refuse = [&](const std::string& what) {
+    return CallRefused(cudaErrorInvalidValue, fmt::format("the {} {}", role, what));
+  };
   if (pointer == nullptr) throw refuse("is a null pointer");
   const Allocation* allocation = memory().find(as_address(pointer));
   if (allocation == nullptr) {
     if (side != Side::kDevice) return {static_cast<std::byte*>(const_cast<void*>(pointer)), true};
-    throw refuse(is_variable(pointer) ? "is a __device__ variable, which the host reaches by cudaMemcpyToSymbol or cudaGetSymbolAddress"
-                                      : "is in host memory, and should be in device memory");
+    throw refuse(is_variable(pointer)
+                     ? "is a __device__ variable, which the host reaches by cudaMemcpyToSymbol or cudaGetSymbolAddress"
+                     : "is in host memory, and should be in device memory");
   }
   const Region& region = allocation->region;
   const auto offset = static_cast<std::int64_t>(as_address(pointer) - region.begin);
   if (!region.holds(as_address(pointer), bytes)) {
-    throw CallRefused(cudaErrorInvalidValue,
-                      fmt::format("the {} is {} bytes from byte {} of a buffer that has {}", role, bytes, offset, region.bytes),
-                      FaultKind::kOutOfBounds);
+    throw CallRefused(
+        cudaErrorInvalidValue,
+        fmt::format("the {} is {} bytes from byte {} of a buffer that has {}", role, bytes, offset, region.bytes),
+        FaultKind::kOutOfBounds);
   }
-  if (side == Side::kHost && allocation->is_hidden_from_host()) throw refuse("is in device memory, and should be in host memory");
+  if (side == Side::kHost && allocation->is_hidden_from_host())
+    throw refuse("is in device memory, and should be in host memory");
   return {region.data + offset};
 }
 
@@ -98,24 +104,36 @@ void* place_in_variable(Context& context, const void* symbol, std::size_t offset
 
 extern "C" {
 
-cudaError_t cudaMalloc(void** pointer, std::size_t bytes) { return allocate_memory(pointer, bytes, MemoryKind::kDevice); }
+cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
+  return allocate_memory(pointer, bytes, MemoryKind::kDevice);
+}
 
 cudaError_t cudaMallocManaged(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return allocate_memory(pointer, bytes, MemoryKind::kManaged);
 }
 
-cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) { return allocate_memory(pointer, bytes, MemoryKind::kPinned); }
-cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) { return cudaMallocHost(pointer, bytes); }
-cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) { return cudaMalloc(pointer, bytes); }
+cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) {
+  return allocate_memory(pointer, bytes, MemoryKind::kPinned);
+}
+cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
+  return cudaMallocHost(pointer, bytes);
+}
+cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) {
+  return cudaMalloc(pointer, bytes);
+}
 
 cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
   return device_call([&](Context& context) { memory().add_registered(pointer, bytes, context.number); });
 }
 
-cudaError_t cudaFree(void* pointer) { return free_memory(pointer, {MemoryKind::kDevice, MemoryKind::kManaged}, "cudaMalloc"); }
+cudaError_t cudaFree(void* pointer) {
+  return free_memory(pointer, {MemoryKind::kDevice, MemoryKind::kManaged}, "cudaMalloc");
+}
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) { return cudaFree(pointer); }
 cudaError_t cudaFreeHost(void* pointer) { return free_memory(pointer, {MemoryKind::kPinned}, "cudaMallocHost"); }
-cudaError_t cudaHostUnregister(void* pointer) { return free_memory(pointer, {MemoryKind::kRegistered}, "cudaHostRegister"); }
+cudaError_t cudaHostUnregister(void* pointer) {
+  return free_memory(pointer, {MemoryKind::kRegistered}, "cudaHostRegister");
+}
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return device_call([&](Context& context) {
@@ -146,22 +164,32 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   return device_call([&](Context&) { copy_memory(to, from, bytes, kind, stream, false); });
 }
 
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t bytes, std::size_t offset, cudaMemcpyKind kind) {
-  return device_call([&](Context& context) { copy_memory(place_in_variable(context, symbol, offset), from, bytes, kind, nullptr, true); });
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t bytes, std::size_t offset,
+                               cudaMemcpyKind kind) {
+  return device_call([&](Context& context) {
+    copy_memory(place_in_variable(context, symbol, offset), from, bytes, kind, nullptr, true);
+  });
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t bytes, std::size_t offset,
                                     cudaMemcpyKind kind, cudaStream_t stream) {
-  return device_call([&](Context& context) { copy_memory(place_in_variable(context, symbol, offset), from, bytes, kind, stream, false); });
+  return device_call([&](Context& context) {
+    copy_memory(place_in_variable(context, symbol, offset), from, bytes, kind, stream, false);
+  });
 }
 
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t bytes, std::size_t offset, cudaMemcpyKind kind) {
-  return device_call([&](Context& context) { copy_memory(to, place_in_variable(context, symbol, offset), bytes, kind, nullptr, true); });
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t bytes, std::size_t offset,
+                                 cudaMemcpyKind kind) {
+  return device_call([&](Context& context) {
+    copy_memory(to, place_in_variable(context, symbol, offset), bytes, kind, nullptr, true);
+  });
 }
 
 cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t bytes, std::size_t offset,
                                       cudaMemcpyKind kind, cudaStream_t stream) {
-  return device_call([&](Context& context) { copy_memory(to, place_in_variable(context, symbol, offset), bytes, kind, stream, false); });
+  return device_call([&](Context& context) {
+    copy_memory(to, place_in_variable(context, symbol, offset), bytes, kind, stream, false);
+  });
 }
 
 cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {

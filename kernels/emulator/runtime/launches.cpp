@@ -37,8 +37,8 @@ cudaFuncAttributes attributes_of(const LoadedKernel& kernel, const Context& cont
   attributes.numRegs = kernel.registers;
   attributes.ptxVersion = kernel.architecture;
   attributes.binaryVersion = context.capability();
-  attributes.maxDynamicSharedSizeBytes = static_cast<int>(
-      kernel.most_dynamic_bytes.value_or(static_cast<Index>(card.sharedMemPerBlock) - kernel.program.static_shared_bytes));
+  attributes.maxDynamicSharedSizeBytes = static_cast<int>(kernel.most_dynamic_bytes.value_or(
+      static_cast<Index>(card.sharedMemPerBlock) - kernel.program.static_shared_bytes));
   return attributes;
 }
 
@@ -46,14 +46,15 @@ void check_launch(const LoadedKernel& kernel, const Configuration& wanted, const
   const cudaDeviceProp card = properties_of(context.card);
   const std::string& name = context.card.target.name;
   const auto refuse = [&](cudaError_t code, const std::string& reason) {
-    throw CallRefused(code, fmt::format("the launch of {} asks for {}", kernel.name, reason), FaultKind::kLaunchRefused);
+    throw CallRefused(code, fmt::format("the launch of {} asks for {}", kernel.name, reason),
+                      FaultKind::kLaunchRefused);
   };
   const auto [x, y, z] = wanted.block;
   const Index threads = Index{std::min(x, 2048U)} * std::min(y, 2048U) * std::min(z, 2048U);
   if (threads == 0 || threads > card.maxThreadsPerBlock || std::cmp_greater(z, card.maxThreadsDim[2])) {
     refuse(cudaErrorInvalidConfiguration,
-           fmt::format("{} x {} x {} threads in a block, and the {} allows 1 to {} in all, and {} along z", x, y, z, name,
-                       card.maxThreadsPerBlock, card.maxThreadsDim[2]));
+           fmt::format("{} x {} x {} threads in a block, and the {} allows 1 to {} in all, and {} along z", x, y, z,
+                       name, card.maxThreadsPerBlock, card.maxThreadsDim[2]));
   }
   const Dim3 grid{wanted.grid.x, wanted.grid.y, wanted.grid.z};
   for (int axis = 0; axis < 3; ++axis) {
@@ -67,15 +68,17 @@ void check_launch(const LoadedKernel& kernel, const Configuration& wanted, const
   }
   if (threads > threads_that_registers_allow(kernel, card)) {
     refuse(cudaErrorLaunchOutOfResources,
-           fmt::format("{} threads of {} registers each, and the {} has {} registers for a block, enough for {} such threads",
-                       threads, kernel.registers, name, card.regsPerBlock, threads_that_registers_allow(kernel, card)));
+           fmt::format(
+               "{} threads of {} registers each, and the {} has {} registers for a block, enough for {} such threads",
+               threads, kernel.registers, name, card.regsPerBlock, threads_that_registers_allow(kernel, card)));
   }
   const cudaFuncAttributes attributes = attributes_of(kernel, context);
   if (std::cmp_greater(wanted.shared_bytes, attributes.maxDynamicSharedSizeBytes)) {
     refuse(cudaErrorInvalidValue,
-           fmt::format("{} bytes of shared memory, and may have {}. The {} allows up to {}, through cudaFuncSetAttribute",
-                       wanted.shared_bytes + attributes.sharedSizeBytes,
-                       attributes.maxDynamicSharedSizeBytes + attributes.sharedSizeBytes, name, card.sharedMemPerBlockOptin));
+           fmt::format(
+               "{} bytes of shared memory, and may have {}. The {} allows up to {}, through cudaFuncSetAttribute",
+               wanted.shared_bytes + attributes.sharedSizeBytes,
+               attributes.maxDynamicSharedSizeBytes + attributes.sharedSizeBytes, name, card.sharedMemPerBlockOptin));
   }
 }
 
@@ -110,7 +113,8 @@ extern "C" {
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
                              cudaStream_t stream) {
-  return device_call([&](Context& context) { queue_launch(context, kernel, {grid, block, shared_bytes, stream}, arguments); });
+  return device_call(
+      [&](Context& context) { queue_launch(context, kernel, {grid, block, shared_bytes, stream}, arguments); });
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* wanted, const void* kernel, void** arguments) {
@@ -118,15 +122,18 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* wanted, const void* ke
     for (const cudaLaunchAttribute& attribute : std::span(wanted->attrs, wanted->numAttrs)) {
       // That one only allows an overlap.
       if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) continue;
-      throw CallRefused(cudaErrorNotSupported, fmt::format("the emulator does not offer launch attribute {}", static_cast<int>(attribute.id)),
+      throw CallRefused(cudaErrorNotSupported,
+                        fmt::format("the emulator does not offer launch attribute {}", static_cast<int>(attribute.id)),
                         FaultKind::kUnsupported);
     }
-    queue_launch(context, kernel, {wanted->gridDim, wanted->blockDim, wanted->dynamicSmemBytes, wanted->stream}, arguments);
+    queue_launch(context, kernel, {wanted->gridDim, wanted->blockDim, wanted->dynamicSmemBytes, wanted->stream},
+                 arguments);
   });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
-  return device_call([&](Context& context) { result_in(attributes) = attributes_of(find_kernel(context, kernel), context); });
+  return device_call(
+      [&](Context& context) { result_in(attributes) = attributes_of(find_kernel(context, kernel), context); });
 }
 
 // The other attributes are hints, or are for clusters.
@@ -153,18 +160,21 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, 
     const cudaOccFuncAttributes attributes(attributes_of(find_kernel(context, kernel), context));
     const cudaOccDeviceState state;
     cudaOccResult result{};
-    if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &card, &attributes, &state, threads, shared_bytes) != CUDA_OCC_SUCCESS) {
+    if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &card, &attributes, &state, threads, shared_bytes) !=
+        CUDA_OCC_SUCCESS) {
       throw CallRefused(cudaErrorInvalidValue, fmt::format("there is no occupancy for blocks of {} threads", threads));
     }
     result_in(blocks) = result.activeBlocksPerMultiprocessor;
   });
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads, std::size_t shared_bytes) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads,
+                                                          std::size_t shared_bytes) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, kernel, threads, shared_bytes, 0);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage): nvcc calls these.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage): nvcc calls
+// these.
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_bytes, cudaStream_t stream) {
   configurations.push_back({grid, block, shared_bytes, stream});
   return 0;
@@ -172,7 +182,8 @@ unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_b
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* shared_bytes, void* stream) {
   return runtime_call([&] {
-    if (configurations.empty()) throw CallRefused(cudaErrorInvalidConfiguration, "a kernel is called with no <<<...>>>");
+    if (configurations.empty())
+      throw CallRefused(cudaErrorInvalidConfiguration, "a kernel is called with no <<<...>>>");
     const Configuration wanted = configurations.back();
     configurations.pop_back();
     *grid = wanted.grid;

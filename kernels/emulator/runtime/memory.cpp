@@ -33,12 +33,14 @@ const Allocation* Memory::allocate(std::uint64_t bytes, MemoryKind kind, int dev
     if (data == nullptr) return nullptr;
   }
   std::memset(data, kPoison, bytes);
-  allocation.region = {as_address(begin), bytes, data, kind == MemoryKind::kConstant ? Space::kConstant : Space::kGlobal};
+  allocation.region = {as_address(begin), bytes, data,
+                       kind == MemoryKind::kConstant ? Space::kConstant : Space::kGlobal};
   return &(allocations_[as_address(begin)] = std::move(allocation));
 }
 
 void Memory::add_registered(void* host, std::uint64_t bytes, int device) {
-  allocations_[as_address(host)] = {{as_address(host), bytes, static_cast<std::byte*>(host)}, MemoryKind::kRegistered, device};
+  allocations_[as_address(host)] = {
+      {as_address(host), bytes, static_cast<std::byte*>(host)}, MemoryKind::kRegistered, device};
 }
 
 void Memory::release_all_of(int device) {

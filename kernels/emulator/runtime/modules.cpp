@@ -29,12 +29,16 @@ Registrations& registered() {
 
 Image* image_of(void** handle) { return reinterpret_cast<Image*>(handle); }
 
-LoadedModule& load(Context& context, Image& image) { return context.modules.try_emplace(&image, image, context).first->second; }
+LoadedModule& load(Context& context, Image& image) {
+  return context.modules.try_emplace(&image, image, context).first->second;
+}
 
 // The newest PTX that the card can take. A card that is older than CUDA 13 allows takes sm_75's.
 const FatbinEntry& choose_ptx(const std::vector<FatbinEntry>& entries, const Context& context) {
   const FatbinEntry* best = nullptr;
-  const auto fitness = [&](const FatbinEntry& entry) { return entry.architecture <= context.capability() ? entry.architecture : 0; };
+  const auto fitness = [&](const FatbinEntry& entry) {
+    return entry.architecture <= context.capability() ? entry.architecture : 0;
+  };
   for (const FatbinEntry& entry : entries) {
     if (!entry.is_ptx || entry.architecture > std::max(context.capability(), 75)) continue;
     if (best == nullptr || fitness(entry) > fitness(*best)) best = &entry;
@@ -67,7 +71,8 @@ LoadedModule::LoadedModule(Image& image, const Context& context) : context_(cont
   }
   if (std::exchange(image.has_managed_values, true)) return;
   for (const auto& [name, region] : image.managed) {
-    if (const auto found = text_->variables.find(name); found != text_->variables.end()) initialise(found->second, region);
+    if (const auto found = text_->variables.find(name); found != text_->variables.end())
+      initialise(found->second, region);
   }
 }
 
@@ -78,7 +83,8 @@ LoadedKernel& LoadedModule::kernel(const std::string& name) {
     throw BadCode(fmt::format("the PTX for sm_{} has no kernel {}", text_->architecture, demangle(name)));
   }
   const auto registers = registers_.find(name);
-  Program program = decode_kernel(*text_, text->second, context_.capability(), [this](std::string_view symbol) { return address_of(symbol); });
+  Program program = decode_kernel(*text_, text->second, context_.capability(),
+                                  [this](std::string_view symbol) { return address_of(symbol); });
   return kernels_[name] = {short_name(name), std::move(program), text_->architecture,
                            registers == registers_.end() ? 0 : registers->second, text->second.most_threads};
 }
@@ -106,7 +112,8 @@ void LoadedModule::initialise(const Variable& declared, const Region& region) {
   const auto bytes = std::min<std::uint64_t>(declared.type.bytes(), sizeof(std::uint64_t));
   std::uint64_t offset = 0;
   for (const auto& [operand, mask] : declared.initial) {
-    std::uint64_t value = operand.is_number() ? read_number(operand.name, declared.type.bits) : address_of(operand.name);
+    std::uint64_t value =
+        operand.is_number() ? read_number(operand.name, declared.type.bits) : address_of(operand.name);
     value += operand.offset;
     if (mask != 0) value = (value & mask) >> std::countr_zero(mask);
     if (offset + bytes <= region.bytes) std::memcpy(region.data + offset, &value, bytes);
@@ -117,7 +124,8 @@ void LoadedModule::initialise(const Variable& declared, const Region& region) {
 LoadedKernel& find_kernel(Context& context, const void* stand_in) {
   const auto found = registered().kernels.find(stand_in);
   if (found == registered().kernels.end()) {
-    throw CallRefused(cudaErrorInvalidDeviceFunction, "that function is not a __global__ one", FaultKind::kLaunchRefused);
+    throw CallRefused(cudaErrorInvalidDeviceFunction, "that function is not a __global__ one",
+                      FaultKind::kLaunchRefused);
   }
   return load(context, *found->second.image).kernel(found->second.name);
 }
@@ -132,7 +140,8 @@ const Region& find_variable(Context& context, const void* stand_in) {
 
 bool is_variable(const void* stand_in) { return registered().variables.contains(stand_in); }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage): nvcc calls these.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage): nvcc calls
+// these.
 extern "C" {
 
 // Its argument is two numbers, and then the fatbin's address.
@@ -153,7 +162,8 @@ void __cudaUnregisterFatBinary(void** handle) {
 }
 
 void __cudaRegisterFunction(void** handle, const char* stand_in, char* /*device*/, const char* name, int /*limit*/,
-                            uint3* /*thread*/, uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid_size*/, int* /*warp*/) {
+                            uint3* /*thread*/, uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid_size*/,
+                            int* /*warp*/) {
   runtime_call([&] { registered().kernels[stand_in] = {image_of(handle), name}; });
 }
 

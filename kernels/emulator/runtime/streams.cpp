@@ -26,7 +26,8 @@ template <class Object>
 Object& object_of(const void* handle, std::string_view what) {
   const auto found = objects<Object>().find(handle);
   if (found != objects<Object>().end()) return *found->second;
-  throw CallRefused(cudaErrorInvalidResourceHandle, fmt::format("it uses {} that was never created, or is destroyed", what));
+  throw CallRefused(cudaErrorInvalidResourceHandle,
+                    fmt::format("it uses {} that was never created, or is destroyed", what));
 }
 
 template <class Object>
@@ -84,7 +85,8 @@ void run_work(Context& context, const Work& work) {
 
 void wait_for_event(cudaEvent_t handle) {
   const Event& event = event_of(handle);
-  if (event.capture) throw CallRefused(cudaErrorCapturedEvent, "it waits for an event that belongs to a captured graph");
+  if (event.capture)
+    throw CallRefused(cudaErrorCapturedEvent, "it waits for an event that belongs to a captured graph");
   if (!event.stream) return;
   event.stream->run_to(event.position);
   event.stream->context.throw_if_failed();
@@ -161,7 +163,8 @@ extern "C" {
 cudaError_t cudaDeviceSynchronize() { return device_call(finish_all_streams); }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return device_call([&](Context& context) { give_handle(stream, make_stream(context, (flags & cudaStreamNonBlocking) == 0)); });
+  return device_call(
+      [&](Context& context) { give_handle(stream, make_stream(context, (flags & cudaStreamNonBlocking) == 0)); });
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
@@ -199,7 +202,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event_handle, u
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return device_call([&](Context&) { give_handle(event, std::make_shared<Event>(Event{(flags & cudaEventDisableTiming) == 0})); });
+  return device_call(
+      [&](Context&) { give_handle(event, std::make_shared<Event>(Event{(flags & cudaEventDisableTiming) == 0})); });
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
@@ -222,7 +226,9 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t handle, cudaStream_t stream_han
   });
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { return cudaEventRecordWithFlags(event, stream, 0); }
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return cudaEventRecordWithFlags(event, stream, 0);
+}
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return runtime_call([&] { wait_for_event(event); });
@@ -256,7 +262,9 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode /*
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return runtime_call([&] { result_in(status) = stream_of(stream).capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone; });
+  return runtime_call([&] {
+    result_in(status) = stream_of(stream).capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  });
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
@@ -264,7 +272,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
     result_in(graph) = nullptr;
     Stream& stream = stream_of(handle);
     const std::shared_ptr<GraphCapture> capture = stream.capture;
-    if (!capture || capture->origin != &stream) throw CallRefused(cudaErrorIllegalState, "no capture began on that stream");
+    if (!capture || capture->origin != &stream)
+      throw CallRefused(cudaErrorIllegalState, "no capture began on that stream");
     for (const auto& other : streams_of(stream.context)) {
       if (other->capture == capture) other->capture = nullptr;
     }
@@ -272,14 +281,19 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
     capture->unjoined.erase(&stream);
     if (capture->is_spoiled) throw CallRefused(cudaErrorStreamCaptureInvalidated);
     if (!capture->unjoined.empty()) {
-      throw CallRefused(cudaErrorStreamCaptureUnjoined, "the capture ends before it has waited for a stream that joined it");
+      throw CallRefused(cudaErrorStreamCaptureUnjoined,
+                        "the capture ends before it has waited for a stream that joined it");
     }
-    give_handle(graph, std::make_shared<RecordedGraph>(RecordedGraph{std::make_shared<std::vector<Work>>(std::move(capture->nodes))}));
+    give_handle(graph, std::make_shared<RecordedGraph>(
+                           RecordedGraph{std::make_shared<std::vector<Work>>(std::move(capture->nodes))}));
   });
 }
 
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
-  return device_call([&](Context&) { give_handle(executable, std::make_shared<RecordedGraph>(object_of<RecordedGraph>(graph, "a graph"))); });
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                          unsigned long long /*flags*/) {
+  return device_call([&](Context&) {
+    give_handle(executable, std::make_shared<RecordedGraph>(object_of<RecordedGraph>(graph, "a graph")));
+  });
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
