@@ -34,8 +34,12 @@ add_subdirectory(nets)
 add_subdirectory(kernels)
 add_subdirectory(data)
 add_subdirectory(tools)
-engine_group(emu_modules engine_cudart engine_emu)
-engine_group(gpu_modules engine_gpu engine_cudnn engine_nccl)
+
+# For the scripts, which cannot know whether ENGINE_CUDA is on.
+add_custom_target(gpu_modules)
+if(ENGINE_CUDA)
+  add_dependencies(gpu_modules engine_gpu)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)

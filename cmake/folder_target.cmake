@@ -53,13 +53,3 @@ function(engine_module name)
   set_target_properties(engine_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_NAME ${name})
   set_property(GLOBAL APPEND PROPERTY ENGINE_MODULES engine_${name})
 endfunction()
-
-# engine_group(NAME TARGET...) names those of the targets that this machine can build, for the scripts to ask for.
-function(engine_group name)
-  add_custom_target(${name})
-  foreach(target IN LISTS ARGN)
-    if(TARGET ${target})
-      add_dependencies(${name} ${target})
-    endif()
-  endforeach()
-endfunction()

@@ -9,6 +9,7 @@ install(TARGETS ${libraries} ${modules} EXPORT engine-targets DESTINATION lib/en
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
 file(CREATE_LINK ../lib/engine/engine ${PROJECT_BINARY_DIR}/link/engine SYMBOLIC)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/link/ DESTINATION bin)
+install(PROGRAMS tools/get-nvcc DESTINATION bin RENAME engine-get-nvcc)
 
 install(FILES core/net.hpp DESTINATION include/engine/core)
 install(FILES tools/program.hpp DESTINATION include/engine/tools)
@@ -22,7 +23,14 @@ install(FILES ${PROJECT_BINARY_DIR}/package/engine-config.cmake ${PROJECT_BINARY
               cmake/program.cmake DESTINATION lib/cmake/engine)
 install(EXPORT engine-targets NAMESPACE engine:: DESTINATION lib/cmake/engine)
 
-# Nothing is stripped: `check` and `profile` read source lines from the program's debug information.
+if(NOT ENGINE_PORTABLE)
+  set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_BINARY_DIR}/package/refuse.cmake)
+  file(CONFIGURE OUTPUT ${CPACK_PROJECT_CONFIG_FILE} CONTENT [[
+message(FATAL_ERROR "This build is for this machine's processor and cards alone. To make packages that run anywhere:
+  cmake --preset portable -DENGINE_TESTS=OFF && cmake --build --preset portable
+  cpack --config build-portable/CPackConfig.cmake -B packages")
+]])
+endif()
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "The engine's maintainers")
 set(CPACK_PACKAGE_FILE_NAME engine-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
@@ -30,12 +38,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CUDAToolkit_LIBRARY_DIR})
-# `check` and `--plugin` compile a student's file with the compiler that built the program.
-set(compiler g++)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  string(REGEX REPLACE "^([0-9]+).*" "clang-\\1" compiler ${CMAKE_CXX_COMPILER_VERSION})
-endif()
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "${compiler}, binutils")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openmpi-bin, bash-completion")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, libfmt-dev, libboost-context-dev, zlib1g-dev")
+# `check` and `--plugin` run nvcc, which needs g++. engine-get-nvcc fetches it with pip.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, binutils")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-pip, openmpi-bin, bash-completion")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, libfmt-dev, zlib1g-dev")
 include(CPack)

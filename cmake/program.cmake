@@ -3,7 +3,7 @@
 function(engine_add_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE engine::engine)
-  foreach(module archive network mpi nccl cudnn)
+  foreach(module archive network mpi cudart emu gpu nccl cudnn)
     if(TARGET engine::${module})
       add_custom_command(TARGET ${name} POST_BUILD VERBATIM COMMAND
         ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:engine::${module}> $<TARGET_FILE_DIR:${name}>)

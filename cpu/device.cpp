@@ -31,8 +31,6 @@ struct InstructionSet {
   ProbeKernels (*probe_kernels)(const Target&);
 };
 
-constexpr std::string_view kHowToBuildAll = "To build for every processor, configure with -DENGINE_ALL_SIMD=ON.";
-
 // Those that were built, and that this processor can run.
 std::vector<InstructionSet> supported_sets() {
   std::vector<InstructionSet> sets;
@@ -52,7 +50,7 @@ std::vector<InstructionSet> supported_sets() {
 #ifdef ENGINE_HAS_BASELINE
   sets.push_back({"baseline", baseline::registry, baseline::probe_kernels});
 #endif
-  if (sets.empty()) throw Unavailable(fmt::format("this program was built for a newer processor. {}", kHowToBuildAll));
+  if (sets.empty()) throw Unavailable("this build is for a newer processor. Configure with -DENGINE_PORTABLE=ON.");
   return sets;
 }
 
@@ -119,8 +117,10 @@ std::unique_ptr<Device> make_cpu(int threads, std::string_view instruction_set) 
   for (const cpu::InstructionSet& set : cpu::supported_sets()) {
     if (equal_ignoring_case(set.name, instruction_set)) return std::make_unique<cpu::CpuDevice>(threads, set);
   }
-  throw Unavailable(fmt::format("ENGINE_SIMD={}: this build runs only {} on this processor. {}", instruction_set,
-                                fmt::join(cpu_instruction_sets(), ", "), cpu::kHowToBuildAll));
+  throw Unavailable(
+      fmt::format("ENGINE_SIMD={}: this build runs only {} on this processor. "
+                  "-DENGINE_ALL_SIMD=ON builds every instruction set.",
+                  instruction_set, fmt::join(cpu_instruction_sets(), ", ")));
 }
 
 ProbeKernels cpu_probe_kernels(const Backend& backend) {

@@ -46,6 +46,13 @@ install_build_packages() {
 
 install_pip() { python3 -m pip --version &>/dev/null || install_packages python3-pip; }
 
+# pip_install FOLDER ARGUMENT...
+pip_install() {
+  install_pip
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --only-binary :all: --target "$@" >&2
+}
+
 # Clang and libFuzzer, unless ENGINE_CLANG names another Clang that has it.
 install_fuzzing_packages() {
   [[ -n ${ENGINE_CLANG:-} ]] || install_packages clang-19:clang++-19 libclang-rt-19-dev
@@ -58,15 +65,13 @@ install_nvidia_test_tools() {
   local folder=$root/.cache/nvidia
   [[ $(cat "$folder/installed" 2>/dev/null) != "${wheels[*]}" ]] || return 0
 
-  install_pip
   say "Installing with pip into $folder: ${wheels[*]}"
   rm -rf "$folder"
-  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
-    --only-binary :all: --target "$folder" "${wheels[@]}" >&2 || return 1
+  pip_install "$folder" "${wheels[@]}" || return 1
   echo "${wheels[*]}" >"$folder/installed"
 }
 
-# The cross compiler, qemu, and Debian's AArch64 libraries, which are only unpacked.
+# The cross compiler, qemu, and Debian's and NVIDIA's AArch64 libraries, which are only unpacked.
 install_aarch64_tools() {
   install_packages g++-aarch64-linux-gnu qemu-user-static mmdebstrap
   local folder=$root/.cache/aarch64 link
@@ -78,6 +83,9 @@ install_aarch64_tools() {
   mmdebstrap --quiet --variant=extract --architectures=arm64 --include="${packages[*]}" bookworm "$folder" >&2
   # An absolute link would lead out of the folder.
   find "$folder" -type l -lname '/*' | while read -r link; do ln -sfnr "$folder$(readlink "$link")" "$link"; done
+  # CMake links a program to try nvcc out, and so needs NVIDIA's runtime, though the engine then uses only its own.
+  pip_install "$folder" --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.0.96
+  ln -s libcudart.so.13 "$folder/nvidia/cu13/lib/libcudart.so"
   echo "${packages[*]}" >"$folder/installed"
 }
 
@@ -123,7 +131,7 @@ check_toolkit() {
   fi
 }
 
-# announce_build PRESET JOBS TARGET... says how long the build will take. Each kind of file has its mean time on a Xeon.
+# announce_build PRESET JOBS TARGET... says how long the build will take. Each kind of file has its mean time.
 announce_build() {
   local folder cards
   folder=$(build_folder "$1") cards=$(cached "$1" CMAKE_CUDA_ARCHITECTURES)

@@ -31,6 +31,7 @@ try_out unpacked/usr/bin/engine naive
 tar -xzf packages/*.tar.gz
 mv engine-* "moved tree"
 try_out "moved tree/bin/engine" naive
+[[ $("$("moved tree/bin/engine-get-nvcc" "$root/.cache/cuda")" --version) == *release* ]]
 if grep -rF -e "$root" -e "$build" "moved tree/lib/cmake"; then exit 1; fi
 
 # shellcheck source=tools/completion.bash
