@@ -14,7 +14,7 @@ Tensor resnet8(const Scope& net, Tensor x, const NetOptions& options);
 namespace cpu::baseline {
 void add_leaky_relu(Registry& registry);
 }
-namespace emu {
+namespace gpu {
 void register_leaky_relu(Registry& registry);
 }
 

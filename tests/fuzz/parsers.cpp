@@ -1,6 +1,8 @@
 #include "tests/fuzz/parsers.hpp"
 
+#include <elf.h>
 #include <sys/mman.h>
+#include <zstd.h>
 
 #include <cmath>
 #include <functional>
@@ -12,6 +14,8 @@
 #include "core/step/kernel_spec.hpp"
 #include "data/cifar/format.hpp"
 #include "data/images/framing.hpp"
+#include "kernels/emulator/ptx/fatbin.hpp"
+#include "kernels/emulator/ptx/reader.hpp"
 #include "tests/io/tiny_net.hpp"
 #include "tests/support/image_parts.hpp"
 #include "tests/support/pickles.hpp"
@@ -157,13 +161,59 @@ Seeds flag_seeds() {
           "data train --ec 1 -r --ecount=2 -- naive"};
 }
 
+void parse_ptx(std::string text) {
+  const emulator::ModuleText module = emulator::read_module(std::move(text));
+  for (const auto& [name, function] : module.functions) emulator::read_body(function.body);
+}
+
+void parse_device_code(std::string_view bytes) try {
+  if (bytes.starts_with(ELFMAG)) {
+    emulator::read_register_counts(bytes);
+  } else if (bytes.starts_with("\x50\xed")) {
+    for (const emulator::FatbinEntry& entry : emulator::read_fatbin(bytes)) parse_ptx(entry.unpack());
+  } else {
+    parse_ptx(std::string(bytes));
+  }
+} catch (const emulator::BadCode& error) {
+  throw BadInput(error.what());
+}
+
+template <class T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::string cubin_seed() {
+  const std::string names("\0.strtab\0.symtab\0.nv.info\0", 26);
+  const std::string info = bytes_of(std::array<std::uint32_t, 3>{0x00082f04, 0, 40});
+  constexpr Elf64_Off kData = sizeof(Elf64_Ehdr) + 3 * sizeof(Elf64_Shdr);
+  return bytes_of(Elf64_Ehdr{.e_ident = {0x7f, 'E', 'L', 'F'}, .e_shoff = sizeof(Elf64_Ehdr), .e_shnum = 3}) +
+         bytes_of(Elf64_Shdr{.sh_name = 1, .sh_offset = kData, .sh_size = names.size()}) +
+         bytes_of(
+             Elf64_Shdr{.sh_name = 9, .sh_offset = kData + names.size() + info.size(), .sh_size = sizeof(Elf64_Sym)}) +
+         bytes_of(Elf64_Shdr{.sh_name = 17, .sh_offset = kData + names.size(), .sh_size = info.size()}) + names + info +
+         bytes_of(Elf64_Sym{.st_name = 1});
+}
+
+Seeds device_code_seeds() {
+  const std::string ptx = fixture("fuzz/seed.ptx");
+  std::string packed(ZSTD_compressBound(ptx.size()), '\0');
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), ptx.data(), ptx.size(), 1));
+  using Words = std::array<std::uint64_t, 10>;
+  const std::uint64_t size = packed.size();
+  const Words headers{0x00100001ba55ed50, 64 + size, 64ULL << 32 | 1, size, size,
+                      75ULL << 32,        0,         0x8000,          0,    ptx.size()};
+  return {ptx, bytes_of(headers) + packed, cubin_seed()};
+}
+
 }  // namespace
 
 std::span<const Parser> all_parsers() {
   static constexpr Parser kParsers[] = {
-      {"torch", parse_torch, torch_seeds},       {"cifar", parse_cifar, cifar_seeds},
-      {"images", parse_image, image_seeds},      {"safetensors", parse_safetensors, safetensors_seeds},
-      {"results", parse_results, results_seeds}, {"flags", parse_flag, flag_seeds},
+      {"torch", parse_torch, torch_seeds},           {"cifar", parse_cifar, cifar_seeds},
+      {"images", parse_image, image_seeds},          {"safetensors", parse_safetensors, safetensors_seeds},
+      {"results", parse_results, results_seeds},     {"flags", parse_flag, flag_seeds},
+      {"ptx", parse_device_code, device_code_seeds},
   };
   return kParsers;
 }

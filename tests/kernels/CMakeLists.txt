@@ -1,0 +1,65 @@
+engine_library(engine_specimens specimens.cu)
+target_link_libraries(engine_specimens PUBLIC engine_test_kernels)
+target_link_libraries(test_kernels PRIVATE engine_specimens)
+target_compile_definitions(test_kernels PRIVATE ENGINE_SPECIMENS="${CMAKE_CURRENT_SOURCE_DIR}/specimens.cu")
+
+# engine_cuda_program(NAME SOURCE CARD ARCHITECTURE) tests a whole CUDA program, which checks its own results.
+# It is linked to our runtime and to nothing else of the engine.
+function(engine_cuda_program name source card architecture)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE engine_cudart)
+  target_compile_options(${name} PRIVATE --expt-relaxed-constexpr -Xcompiler=-O1)
+  set_target_properties(${name} PROPERTIES
+    CUDA_ARCHITECTURES ${architecture} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT ENGINE_TARGET=${card} TIMEOUT 900)
+endfunction()
+
+engine_cuda_program(cuda_arithmetic programs/arithmetic.cu a100 80-virtual)
+engine_cuda_program(cuda_language programs/language.cu a100 80-virtual)
+engine_cuda_program(cuda_language_debug programs/language.cu t4 75-virtual)
+target_compile_options(cuda_language_debug PRIVATE -G)
+engine_cuda_program(cuda_runtime programs/runtime.cu t4 75)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(cuda_runtime PRIVATE --compress-mode=speed -Xfatbin=--compress-all)  # LZ4, as CUDA 12 packs
+endif()
+
+# tools/test puts NVIDIA's test-only tools here.
+set(wheels ${PROJECT_SOURCE_DIR}/.cache/nvidia)
+find_path(ENGINE_CUTE_INCLUDE cute/atom/mma_atom.hpp HINTS ${wheels}/cutlass_library/source/include)
+find_program(ENGINE_CUOBJDUMP cuobjdump HINTS ${wheels}/nvidia/cu13/bin ${CUDAToolkit_BIN_DIR})
+
+add_executable(test_mma_layout cute/test_mma_layout.cpp)
+target_link_libraries(test_mma_layout PRIVATE engine_test_support engine_warnings engine_specimens)
+add_dependencies(test_mma_layout engine_emu)
+add_test(NAME mma_layout COMMAND test_mma_layout)
+if(ENGINE_CUTE_INCLUDE)
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl)  # where CUDA 13 keeps <cuda/std/...>
+  target_include_directories(test_mma_layout SYSTEM PRIVATE ${ENGINE_CUTE_INCLUDE} ${cccl})
+  target_compile_definitions(test_mma_layout PRIVATE ENGINE_HAS_CUTE)
+endif()
+
+foreach(pair "75;75" "90;80")
+  list(GET pair 0 architecture)
+  add_test(NAME machine_code_sm${architecture} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_machine_code.sh
+           ${pair} ${CUDAToolkit_BIN_DIR}/ptxas ${ENGINE_CUOBJDUMP} $<TARGET_FILE:engine_emu>)
+endforeach()
+set_tests_properties(mma_layout machine_code_sm75 machine_code_sm90 PROPERTIES SKIP_RETURN_CODE 77)
+
+# Our kernels and our emulator could share one wrong idea, so NVIDIA's own code must be right on it too.
+add_custom_target(witnesses)
+function(engine_witness name)
+  engine_cuda_program(${name} ${ARGN})
+  target_include_directories(${name} SYSTEM PRIVATE ${ENGINE_CUTE_INCLUDE})
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+  set_tests_properties(${name} PROPERTIES LABELS witness)
+  add_dependencies(witnesses ${name})
+endfunction()
+
+if(ENGINE_CUTE_INCLUDE)
+  engine_witness(cutlass_sm75 witness/cutlass_sm75.cu t4 75-virtual)
+  engine_witness(cutlass_sm80 witness/cutlass_sm80.cu a100 80-virtual)
+  engine_witness(cub_and_thrust_sm75 witness/cub_and_thrust.cu t4 75-virtual)
+  engine_witness(cub_and_thrust_sm90 witness/cub_and_thrust.cu h100 90-virtual)
+endif()

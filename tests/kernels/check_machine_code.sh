@@ -1,34 +1,39 @@
 #!/usr/bin/env bash
-# check_machine_code.sh ARCHITECTURE [BUILT_ARCHITECTURES CUOBJDUMP LIBRARY]
-# Reads what nvcc made of our kernels, which needs no GPU. No kernel may use local memory: that is where registers
-# spill, and where an array with a run-time index ends up. The tensor-core kernels that an architecture can run
-# must use its tensor cores, and the 16-bit ones ldmatrix too.
+# check_machine_code.sh ARCHITECTURE PTX_ARCHITECTURE PTXAS CUOBJDUMP MODULE
+# Compiles the module's PTX for a card and reads the result, which needs no GPU. No kernel may use local memory: that is
+# where registers spill, and where an array with a run-time index ends up. The tensor-core kernels that an architecture
+# can run must use its tensor cores, and the 16-bit ones ldmatrix too.
 set -euo pipefail
 
-architecture=$1 built=${2:-} cuobjdump=${3:-} library=${4:-}
+architecture=$1 ptx_architecture=$2 ptxas=$3 cuobjdump=$4 module=$5
 
-skip() {
-  echo "skipped: $1"
+if [[ ! -x $cuobjdump ]]; then
+  echo "skipped: it needs cuobjdump and nvdisasm, which tools/test installs"
   exit 77
-}
-[[ -n $library ]] || skip "this build has no CUDA"
-[[ -x $cuobjdump ]] || skip "it needs cuobjdump and nvdisasm, which tools/test installs"
-[[ ,$built, =~ ,($architecture(-real)?|all), ]] || skip "this build is not for sm_$architecture"
+fi
 PATH=$(dirname "$cuobjdump"):$PATH # cuobjdump runs nvdisasm
+
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+"$cuobjdump" --extract-ptx all "$module" >/dev/null
+for ptx in *".sm_$ptx_architecture.ptx"; do "$ptxas" --gpu-name "sm_$architecture" "$ptx" -o "$ptx.cubin"; done
+
+dump() { for cubin in *.cubin; do "$cuobjdump" "$1" "$cubin"; done; }
 
 status=0
 
 # Each kernel is a "Function NAME:" line, and then one such as "REG:40 STACK:0 SHARED:0 LOCAL:0 ...".
-"$cuobjdump" --dump-resource-usage --gpu-architecture "sm_$architecture" "$library" | c++filt | awk '
+dump --dump-resource-usage | c++filt | awk '
   /^ *Function / { name = $0; sub(/^ *Function /, "", name) }
-  / STACK:/ && name !~ /::probe\(/ {
+  / STACK:/ {
     kernels++
     if ($0 !~ / STACK:0 / || $0 !~ / LOCAL:0 /) { print "uses local memory: " name $0; failed = 1 }
   }
   END { print kernels + 0 " kernels checked for spills"; exit failed || !kernels }' || status=1
 
 # In a mangled name, PrecisionE2 is fp16.
-"$cuobjdump" --dump-sass --gpu-architecture "sm_$architecture" "$library" | awk -v sm="$architecture" '
+dump --dump-sass | awk -v sm="$architecture" '
   /Function : / {
     name = $3
     if (name ~ /tensor_core_product/ && sm >= 80) wanted[name] = "HMMA.*TF32"

@@ -25,7 +25,7 @@ __global__ void reverse(const float* in, float* out) {
 
 // Right whenever thread 0 happens to run first.
 __global__ void broadcast_without_barrier(const float* in, float* out) {
-  Tile& tile = shared_memory<Tile>();
+  volatile Tile& tile = shared_memory<Tile>();
   if (threadIdx.x == 0) tile[0] = in[7];
   out[threadIdx.x] = tile[0];
 }
@@ -59,11 +59,15 @@ __global__ void return_before_barrier(const float* /*in*/, float* /*out*/) {
   __syncthreads();
 }
 
-__global__ void two_barriers(const float* /*in*/, float* /*out*/) {
-  if (threadIdx.x < 32) {  // NOLINT(bugprone-branch-clone): that is the planted mistake.
+__global__ void two_barriers(const float* /*in*/, float* out) {
+  if (threadIdx.x < 32) {  // the work around each keeps the compiler from merging them
+    out[threadIdx.x] = 1;
     __syncthreads();
+    out[threadIdx.x + kThreads] = 2;
   } else {
+    atomicAdd(out + threadIdx.x, 1);
     __syncthreads();
+    atomicAdd(out + threadIdx.x + kThreads, 2);
   }
 }
 
@@ -177,6 +181,43 @@ __global__ void count_blocks(const float* /*in*/, float* out) {
   }
 }
 
+// Two static arrays lie side by side, and the index runs from the first into the second.
+__global__ void overrun_neighbour(const float* in, float* out) {
+  __shared__ float first[kThreads];
+  __shared__ float second[kThreads];
+  first[threadIdx.x + 1] = second[threadIdx.x] = in[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = first[kThreads - 1 - threadIdx.x] + second[kThreads - 1 - threadIdx.x];
+}
+
+// Lane i goes round i times, and then all of them ask who is there.
+__global__ void uneven_loop(const float* in, float* out) {
+  float sum = 0;
+#pragma unroll 1
+  for (unsigned turn = 0; turn < threadIdx.x % 32; ++turn) {
+    if (in[turn] == threadIdx.x % 5) continue;
+    sum += __sinf(in[turn + threadIdx.x]);
+  }
+  out[kThreads + threadIdx.x] = sum;
+  out[threadIdx.x] = __popc(__activemask());
+}
+
+__constant__ float table[32];
+
+template <int Distinct>
+__global__ void read_constant(const float* /*in*/, float* out) {
+  out[threadIdx.x] = table[(threadIdx.x + blockIdx.x) % Distinct];
+}
+
+// The order of its additions decides its last bits.
+__global__ void sum_by_atomics(const float* in, float* out) { atomicAdd(out, 1 / (in[threadIdx.x] + blockIdx.x + 1)); }
+
+__global__ void spin(const float* in, float* /*out*/) {
+  while (*static_cast<const volatile float*>(in) == 0) continue;
+}
+
+__global__ void count_events(const float* /*in*/, float* /*out*/) { asm volatile("pmevent 1;"); }
+
 template <auto Kernel, Grid Shape = kOneBlock>
 Implementation specimen(std::string_view name) {
   return {"specimen", name, [](const Call& call) { launch(call, Kernel, Shape, call.input(0), call.output(0)); }};
@@ -184,7 +225,7 @@ Implementation specimen(std::string_view name) {
 
 }  // namespace
 
-const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.hpp declares it for each build.
+const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.hpp declares it.
   static const Registry all = {
       specimen<reverse<true, true>>("reverse"),
       specimen<reverse<false, true>>("no barrier after write"),
@@ -221,6 +262,13 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
       specimen<transpose<33>, Grid{.threads = 1024, .shared_bytes = 4224}>("padded transpose"),
       specimen<count_blocks<true>, Grid{2}>("atomic block count"),
       specimen<count_blocks<false>, Grid{2}>("plain block count"),
+      specimen<overrun_neighbour>("overrun neighbour"),
+      specimen<uneven_loop>("uneven loop"),
+      specimen<read_constant<1>, Grid{4}>("broadcast constant"),
+      specimen<read_constant<8>, Grid{4}>("scattered constant"),
+      specimen<sum_by_atomics, Grid{64}>("atomic sum"),
+      specimen<spin>("spin"),
+      specimen<count_events>("unknown instruction"),
       specimen<round_to_tf32>("round"),
       specimen<multiply<2, mma_tf32>, Grid{.threads = 32}>("mma"),
       specimen<multiply<2, mma_fp16>, Grid{.threads = 32}>("mma fp16"),

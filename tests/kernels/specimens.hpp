@@ -9,10 +9,7 @@
 #include "kernels/devices.hpp"
 
 namespace engine {
-namespace emu {
-const Registry& specimens();
-}
-namespace emu_checked {
+namespace gpu {
 const Registry& specimens();
 }
 
@@ -21,10 +18,10 @@ namespace test {
 // One specimen on an emulator of its own, with an input and an output of `floats` each. The input counts from 0.
 class Specimen {
  public:
-  static constexpr Index kFloats = 510;  // not a multiple of four, so a canary lies between it and its guard
+  static constexpr Index kFloats = 510;  // not a multiple of four, so a vector can cross its end
 
   struct Options {
-    bool checked = false;
+    bool races = false;
     ThreadOrder order = ThreadOrder::kForward;
     std::string_view card = "h100";
     Index floats = kFloats;
@@ -33,14 +30,14 @@ class Specimen {
   };
 
   Specimen(std::string_view name, const Options& options) {
-    const Registry& all = options.checked ? emu_checked::specimens() : emu::specimens();
+    const Registry& all = gpu::specimens();
     const auto found = std::ranges::find(all, name, &Implementation::name);
     if (found == all.end()) throw std::logic_error(fmt::format("no specimen is called {}", name));
 
     device = make_emulator(find_card(options.card), {.host_threads = 2,
                                                      .order = options.order,
-                                                     .registry = &all,
                                                      .counts = options.counts,
+                                                     .races = options.races,
                                                      .global_races = options.global_races});
     input = device->allocate(options.floats * 4);
     output = device->allocate(options.floats * 4);
@@ -62,8 +59,9 @@ class Specimen {
   std::string complaint() const {
     try {
       device->run(launches);
+      device->synchronize();
       return {};
-    } catch (const std::runtime_error& error) {
+    } catch (const std::exception& error) {
       return error.what();
     }
   }

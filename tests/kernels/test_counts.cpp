@@ -1,6 +1,8 @@
 // The modelled counts, against what the CUDA programming guide's rules give by hand.
 #include <doctest/doctest.h>
 
+#include <fstream>
+
 #include "tests/kernels/specimens.hpp"
 
 namespace engine::test {
@@ -12,7 +14,7 @@ constexpr Index kSectorsInARow = 32 * sizeof(float) / 32;
 
 AccessCounts count(std::string_view name) {
   CountsByCode by_code;
-  Specimen(name, {.checked = true, .floats = 32 * 1024, .counts = &by_code}).run(1);
+  Specimen(name, {.floats = 32 * 1024, .counts = &by_code}).run(1);
   AccessCounts total;
   for (const auto& [code, counts] : by_code) total += counts;
   return total;
@@ -56,6 +58,35 @@ TEST_CASE("a tile's column lies in one bank, unless its rows are padded") {
     CHECK(counts.sectors_per_request() == kSectorsInARow);
     CHECK(counts.barriers == 1);
   }
+}
+
+TEST_CASE("constant memory serves one address at a time") {
+  CHECK(count("broadcast constant").constant_replays == 0);
+  CHECK(count("scattered constant").constant_replays == 7 * kWarps);
+  CHECK(count("scattered constant").global_requests == kWarps);
+}
+
+TEST_CASE("instructions are counted for each warp, with the lanes that run them") {
+  const AccessCounts straight = count("coalesced copy");
+  CHECK(straight.warp_instructions > 2 * kWarps);
+  CHECK(straight.warp_instructions % kWarps == 0);
+  CHECK(straight.active_lanes() == 32);
+  CHECK(straight.tensor_instructions == 0);
+  CHECK(count("mma").tensor_instructions == 1);
+  CHECK(count("uneven loop").active_lanes() < 20);
+}
+
+TEST_CASE("counts belong to the lines of the source") {
+  CountsByCode by_code;
+  Specimen("unpadded transpose", {.floats = 1024, .counts = &by_code}).run(1);
+  const auto worst =
+      std::ranges::max_element(by_code, {}, [](const auto& entry) { return entry.second.bank_conflicts; });
+  REQUIRE(!worst->first.empty());
+  REQUIRE(worst->first[0].file.ends_with("specimens.cu"));
+  std::ifstream file(ENGINE_SPECIMENS);
+  std::string line;
+  for (int number = 0; number < worst->first[0].line; ++number) std::getline(file, line);
+  CHECK(line == "  out[threadIdx.x] = tile[column][row];");
 }
 
 }  // namespace

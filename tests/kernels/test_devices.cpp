@@ -20,7 +20,6 @@ TEST_CASE("cards are found in any letter case") {
 
 TEST_CASE("each reason that a GPU cannot be used has its own message") {
   const std::string insufficient = "CUDA driver version is insufficient for CUDA runtime version";
-  CHECK(diagnosis({}) == Contains("built without CUDA"));
   CHECK(diagnosis({13000, 0, insufficient}) == Contains("no NVIDIA driver"));
   CHECK(diagnosis({13000, 11060, insufficient}) == Contains("supports CUDA 11.6, and this program needs CUDA 13.0"));
   CHECK(diagnosis({13000, 13000, "unknown error"}) == Contains("could not start: unknown error"));

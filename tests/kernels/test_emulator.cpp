@@ -50,10 +50,10 @@ bool crashes(const std::function<void()>& action) {
   return WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV;
 }
 
-TEST_CASE("correct kernels pass in both builds and both orders") {
-  for (const bool checked : {false, true}) {
+TEST_CASE("correct kernels pass with and without the race detector, in both orders") {
+  for (const bool races : {false, true}) {
     for (const ThreadOrder order : kOrders) {
-      const Specimen::Options options{checked, order};
+      const Specimen::Options options{races, order};
       CHECK(Specimen("reverse", options).run(kThreads) == reversed());
       CHECK(Specimen("reverse async", options).run(kThreads) == reversed());
       CHECK(Specimen("atomic count", options).run(kThreads) == std::vector<float>(kThreads, kThreads));
@@ -74,7 +74,7 @@ TEST_CASE("shuffles stay within their warp and their width") {
   }
 }
 
-TEST_CASE("a missing barrier or wait gives a wrong result in the fast build") {
+TEST_CASE("a missing barrier or wait gives a wrong result") {
   for (const ThreadOrder order : kOrders) {
     CHECK(has_nan(Specimen("no barrier after write", {.order = order}).run(kThreads)));
     CHECK(Specimen("no barrier after read", {.order = order}).run(kThreads) != reversed());
@@ -84,7 +84,7 @@ TEST_CASE("a missing barrier or wait gives a wrong result in the fast build") {
 }
 
 TEST_CASE("races between blocks are found when that is asked for") {
-  const Specimen::Options options{.checked = true, .global_races = true};
+  const Specimen::Options options{.races = true, .global_races = true};
   check_complaint("plain block count", options, "which another block writes");
   CHECK(Specimen("atomic block count", options).complaint() == "");
   CHECK(Specimen("number blocks", options).complaint() == "");
@@ -95,45 +95,74 @@ TEST_CASE("the reverse order exposes a race that the forward order wins") {
   CHECK(has_nan(Specimen("lucky broadcast", {.order = ThreadOrder::kReverse}).run(kThreads)));
 }
 
-TEST_CASE("the checked build reports each race, in either order") {
+TEST_CASE("each race is reported, in either order") {
   for (const ThreadOrder order : kOrders) {
     for (const char* name : {"no barrier after write", "no barrier after read", "lucky broadcast", "plain count",
                              "wait without barrier"}) {
-      check_complaint(name, {.checked = true, .order = order}, "with no __syncthreads() between");
+      check_complaint(name, {.races = true, .order = order}, "with no __syncthreads() between");
     }
-    check_complaint("wait too short", {.checked = true, .order = order}, "has waited for its cp.async");
+    check_complaint("wait too short", {.races = true, .order = order}, "has waited for its cp.async");
   }
 }
 
 TEST_CASE("an out-of-bounds write is reported with its place") {
   check_complaint("write far past", {},
                   "layer (specimen, kernel write far past), block (8, 0, 0), thread 5: "
-                  "out-of-bounds access 360 bytes past the end of a buffer (2040 bytes)");
+                  "out-of-bounds write 360 bytes past the end of a buffer (2040 bytes)");
   check_complaint("write just past", {}, "out-of-bounds write 0 bytes past the end of a buffer");
   check_complaint("write before", {}, "out-of-bounds write 4 bytes before the start of a buffer");
-  check_complaint("write past shared", {}, "thread 5: out-of-bounds access 0 bytes past the end of shared memory");
+  check_complaint("write past shared", {}, "thread 5: out-of-bounds write 0 bytes past the end of shared memory");
   check_complaint("write before shared", {}, "4 bytes before the start of shared memory");
+  check_complaint("overrun neighbour", {}, "thread 63: out-of-bounds write 0 bytes past the end of __shared__ first");
+  check_complaint("write just past", {}, "specimens.cu:");
 }
 
-TEST_CASE("a device still works after a fault, and reports the next one") {
+TEST_CASE("a fault stops its own device for good, and no other") {
   Specimen specimen("write far past", {});
+  const Specimen other("reverse", {});
+  CHECK_THROWS_AS(specimen.run(1), KernelFault);
+  specimen.launches[0].implementation = &gpu::specimens().front();
   CHECK(specimen.complaint() != "");
-  CHECK(specimen.complaint() != "");
-  specimen.launches[0].implementation = &emu::specimens().front();
-  CHECK(specimen.run(kThreads) == reversed());
+  CHECK(other.run(kThreads) == reversed());
+}
+
+TEST_CASE("lanes that have parted in a loop meet again after it") {
+  CHECK(Specimen("uneven loop", {}).run(kThreads) == std::vector<float>(kThreads, 32));
+}
+
+TEST_CASE("a sum by atomics has the same bits on each run") {
+  const auto sum = [] {
+    const Specimen specimen("atomic sum", {});
+    specimen.device->zero(specimen.output.get(), 4);
+    return specimen.run(1)[0];
+  };
+  const float first = sum();
+  CHECK(first > 1);
+  for (int run = 0; run < 8; ++run) CHECK(sum() == first);
+}
+
+TEST_CASE("an endless kernel can be interrupted") {
+  const Specimen specimen("spin", {});
+  specimen.device->run(specimen.launches);
+  emulator_controls().interrupt();
+  CHECK_THROWS_WITH_AS(specimen.device->synchronize(), doctest::Contains("still running"), KernelFault);
+}
+
+TEST_CASE("an instruction that is not offered is named, and is not the kernel's fault") {
+  CHECK_THROWS_WITH_AS(Specimen("unknown instruction", {}).run(1), doctest::Contains("pmevent"), Unavailable);
 }
 
 TEST_CASE("divergence is reported") {
   check_complaint("return before barrier", {}, "but thread 40 has returned");
-  check_complaint("two barriers", {}, "but thread 32 waits at specimens.cu:");
+  check_complaint("two barriers", {}, "but thread 32 waits at another");
   check_complaint("half warp shuffle", {}, "divergent warp");
   check_complaint("mma short of a lane", {}, "needs all 32 lanes");
 }
 
 TEST_CASE("a misaligned access is refused") {
-  check_complaint("misaligned vector", {}, "misaligned access at specimens.cu:");
+  check_complaint("misaligned vector", {}, "misaligned access to byte 8 of a buffer");
   check_complaint("misaligned vector", {}, "is not a multiple of 16");
-  check_complaint("misaligned copy", {}, "misaligned cp.async");
+  check_complaint("misaligned copy", {}, "is not a multiple of 16");
 }
 
 TEST_CASE("what the card would refuse is refused") {
@@ -143,15 +172,15 @@ TEST_CASE("what the card would refuse is refused") {
   check_complaint("much shared memory", {.card = "t4"}, "65537 bytes of shared memory, and the Tesla T4 allows");
   CHECK(Specimen("much shared memory", {.card = "a100"}).complaint() == "");
   for (const char* name : {"mma", "round", "reverse async"}) {
-    check_complaint(name, {.card = "t4"}, "needs sm_80, and the Tesla T4 is sm_75");
+    check_complaint(name, {.card = "t4"}, "it executes a trap");
   }
 }
 
 TEST_CASE("ldmatrix needs sm_75, and aligned rows within shared memory") {
   CHECK(Specimen("ldmatrix", {.card = "t4"}).complaint() == "");
   check_complaint("ldmatrix", {.card = "gtx1060"}, "ldmatrix needs sm_75");
-  check_complaint("misaligned ldmatrix", {}, "must be a multiple of 16");
-  check_complaint("ldmatrix past shared", {}, "out-of-bounds ldmatrix");
+  check_complaint("misaligned ldmatrix", {}, "is not a multiple of 16");
+  check_complaint("ldmatrix past shared", {}, "thread 31: out-of-bounds read");
 }
 
 TEST_CASE("to_tf32 rounds ties away from zero, and keeps NaN") {
@@ -178,12 +207,12 @@ TEST_CASE("device memory starts as NaN, and the host reaches it only by copies")
   CHECK(crashes([&] { *reinterpret_cast<volatile float*>(specimen.output.get()) = 1; }));
   CHECK(crashes([&] { specimen.run(1); }));
   CHECK_FALSE(crashes([&] { specimen.result(1); }));
-  CHECK_THROWS_AS(specimen.result(Specimen::kFloats + 1), std::invalid_argument);
+  CHECK_THROWS_AS(specimen.result(Specimen::kFloats + 1), KernelFault);
 }
 
 TEST_CASE("the emulator has its card's memory, and says that it is not that card") {
   const Card card{"tiny", find_card("t4").target, kDriverOverheadBytes + 1000};
-  const auto device = make_emulator(card, {.registry = &emu::specimens()});
+  const auto device = make_emulator(card);
   CHECK(device->description().starts_with("emulated Tesla T4"));
   {
     const Buffer held = device->allocate(600);

@@ -29,6 +29,12 @@ Machine& machine() {
 thread_local Context* selected = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
 
+// Each emulated card stands for a machine of its own, and is not blamed for another's error.
+Context& make_current(Context& context) {
+  if (std::exchange(selected, &context) != &context) last_error = cudaSuccess;
+  return context;
+}
+
 int add_card(const Card& card, const EmulatorOptions& options) {
   const std::scoped_lock lock(machine().mutex);
   return machine().contexts.emplace_back(machine().contexts.size(), card, options).number;
@@ -51,7 +57,7 @@ void add_default_card() {
     fmt::print(stderr, "error: ENGINE_TARGET={} is not a card that the emulator knows\n", key);
     throw CallRefused(cudaErrorNoDevice);
   }
-  add_card(*card, {.races = true});
+  machine().contexts[add_card(*card, {.races = true})].prints_faults = true;
 }
 
 bool is_device_address(const void* address) {
@@ -69,8 +75,10 @@ cudaError_t code_of(const Fault& fault) {
 }
 
 cudaError_t note_refusal(const CallRefused& refusal) {
-  if (*refusal.what() != '\0' && selected != nullptr && !selected->fault) {
-    selected->fault.emplace("", Fault{.kind = refusal.kind, .reason = refusal.what(), .callers = host_callers()});
+  if (*refusal.what() != '\0' && selected != nullptr) {
+    if (selected->prints_faults) fmt::print(stderr, "emulator: {}\n", refusal.what());
+    if (!selected->fault)
+      selected->fault.emplace("", Fault{.kind = refusal.kind, .reason = refusal.what(), .callers = host_callers()});
   }
   return refusal.code == cudaErrorNotReady ? refusal.code : last_error = refusal.code;
 }
@@ -87,6 +95,7 @@ Context::Context(int device, Card imitated, const EmulatorOptions& chosen)
 void Context::fail(const KernelFault& error) {
   failure = code_of(error.fault());
   fault = error;
+  if (prints_faults) fmt::print(stderr, "emulator: {}\n", error.what());
   if (error.fault().kind == FaultKind::kInterrupted) is_interrupted = false;
 }
 
@@ -99,7 +108,7 @@ Context& current() {
   if (selected != nullptr && !selected->is_removed) return *selected;
   if (std::ranges::all_of(machine().contexts, &Context::is_removed)) add_default_card();
   const auto newest_first = std::views::reverse(machine().contexts);
-  return *(selected = &*std::ranges::find(newest_first, false, &Context::is_removed));
+  return make_current(*std::ranges::find(newest_first, false, &Context::is_removed));
 }
 
 Context& context_numbered(int device) {
@@ -155,7 +164,7 @@ extern const EmulatorControls engine_module{
     .is_device_address = is_device_address};
 
 cudaError_t cudaSetDevice(int device) {
-  return runtime_call([&] { selected = &context_numbered(device); });
+  return runtime_call([&] { make_current(context_numbered(device)); });
 }
 
 cudaError_t cudaGetDevice(int* device) {

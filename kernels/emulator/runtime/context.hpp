@@ -29,6 +29,7 @@ struct Context {
   Card card;
   EmulatorOptions options;
   bool is_removed = false;
+  bool prints_faults = false;  // when no program is there to take them
 
   std::map<const Image*, LoadedModule> modules;
   std::shared_ptr<Stream> legacy_stream;

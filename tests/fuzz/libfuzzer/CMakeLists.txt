@@ -13,7 +13,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS ${root}/core/*.cpp ${root}/core/io/*.cpp)
-foreach(source core/step/kernel_spec data/cifar/format data/images/framing kernels/cards tools/cli/card_choice
+foreach(source core/step/kernel_spec data/cifar/format data/images/framing kernels/cards
+               kernels/emulator/ptx/fatbin kernels/emulator/ptx/reader tools/cli/card_choice
                tools/cli/spelling tools/cli/values tools/results/results tests/fuzz/parsers tests/support/pickles)
   list(APPEND sources ${root}/${source}.cpp)
 endforeach()
@@ -25,4 +26,4 @@ target_include_directories(fuzz PRIVATE ${root})
 target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS ENGINE_TESTS_FOLDER="${root}/tests")
 target_compile_options(fuzz PRIVATE -O1 -gline-tables-only ${sanitizers})
 target_link_options(fuzz PRIVATE ${sanitizers})
-target_link_libraries(fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB zstd lz4)

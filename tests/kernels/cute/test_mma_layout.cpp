@@ -74,7 +74,7 @@ void check_load(std::string_view name) {
 
 TEST_CASE("each mma wrapper lays out its fragments as CuTe's MMA_Traits say") {
 #ifndef ENGINE_HAS_CUTE
-  skip_program("it needs the CUDA Toolkit and CuTe's headers, which tools/test installs");
+  skip_program("it needs CuTe's headers, which tools/test installs");
 #else
   // The excess lies wholly in the bits that the instruction ignores.
   const auto tf32 = [](float value) { return std::bit_cast<std::uint32_t>(value * (1 + 1.0F / 4096)); };
@@ -93,7 +93,7 @@ TEST_CASE("each ldmatrix wrapper deals out its rows as CuTe's Copy_Traits say") 
   check_load<cute::SM75_U16x8_LDSM_T>("ldmatrix transposed");
 }
 
-// The emulator and the reference share core/float16.hpp, so that needs a witness too.
+// The reference rounds with core/float16.hpp, so that needs a witness too.
 TEST_CASE("16-bit numbers are rounded and read as CUTLASS does it") {
   int wrong = 0;
   for (std::uint32_t top = 0; top <= 0xffff; ++top) {
