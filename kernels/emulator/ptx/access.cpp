@@ -321,6 +321,9 @@ bool decode_access(Decoder& decoder) {
     decoder.take_space();
     decoder.take_any({"L1", "L2"});
     decoder.emit(do_nothing).polls = name == "nanosleep";
+  } else if (name == "griddepcontrol") {  // two launches never overlap here
+    decoder.take_any({"wait", "launch_dependents"});
+    decoder.emit(do_nothing);
   } else {
     return false;
   }

@@ -69,32 +69,38 @@ template <Type::Kind Format, int Steps>
   }
 }
 
-// The rarer shapes, with the same layout: M is 8 or 16, and `mode` is the count of B's registers, and then M.
-// Register is a word of A or B, and dot(a, b) sums the products of the numbers in two of them.
+struct SlowProduct {
+  u8 steps;   // along K, each a register of B
+  u8 halves;  // of 8 rows
+  u16 saturates;
+};
+
+// The rarer types, with the same layout. dot(a, b, sum) adds the products of the numbers in a register of A and one of
+// B.
 template <class Register, class Sum, class Dot>
 Handler multiply_slowly(Dot /*dot*/) {
   return [](const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
-    const u32 steps = instruction.mode & 0xff;
-    const u32 halves = (instruction.mode >> 8) / 8;
+    const auto [steps, halves, saturates] = std::bit_cast<SlowProduct>(instruction.mode);
     const Slot* a = instruction.operands + 2 * halves;
     const Slot* b = a + steps * halves;
     std::array<Row<Sum>, 4> sums;
-    for (u32 at = 0; at < 2 * halves; ++at) {
-      for (u32 lane = 0; lane < kLanes; ++lane) {
-        sums[at][lane] = warp.row<Sum>(b[steps + at])[lane];
-        for (u32 k = 0; k < 4 * steps; ++k) {
-          sums[at][lane] = Dot()(warp.row<Register>(a[k / 4 * halves + at / 2])[lane / 4 * 4 + k % 4],
-                                 warp.row<Register>(b[k / 4])[(lane % 4 * 2 + at % 2) * 4 + k % 4], sums[at][lane]);
+    for (int at = 0; at < 2 * halves; ++at) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        std::common_type_t<Sum, s64> sum = warp.row<Sum>(b[steps + at])[lane];
+        for (int k = 0; k < 4 * steps; ++k) {
+          sum = Dot()(warp.row<Register>(a[k / 4 * halves + at / 2])[lane / 4 * 4 + k % 4],
+                      warp.row<Register>(b[k / 4])[(lane % 4 * 2 + at % 2) * 4 + k % 4], sum);
         }
+        sums[at][lane] = static_cast<Sum>(saturates != 0 ? std::clamp<decltype(sum)>(sum, INT32_MIN, INT32_MAX) : sum);
       }
     }
-    for (u32 at = 0; at < 2 * halves; ++at) std::ranges::copy(sums[at], warp.row<Sum>(instruction.operands[at]));
+    for (int at = 0; at < 2 * halves; ++at) std::ranges::copy(sums[at], warp.row<Sum>(instruction.operands[at]));
   };
 }
 
 template <class A, class B>
 Handler multiply_bytes() {
-  return multiply_slowly<u32, s32>([](u32 a, u32 b, s32 sum) {
+  return multiply_slowly<u32, s32>([](u32 a, u32 b, s64 sum) {
     for (int shift = 0; shift < 32; shift += 8) sum += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
     return sum;
   });
@@ -177,7 +183,9 @@ void decode_mma(Decoder& decoder) {
       return with_type<s8, u8>(decoder.type(2), []<class B>(B) { return multiply_bytes<A, B>(); });
     });
   }
-  emit_product(decoder, handler, steps | shape.m << 8, decoder.type(0), input, decoder.type(3), shape.m / 4);
+  const SlowProduct product{static_cast<u8>(steps), static_cast<u8>(shape.m / 8),
+                            input.bits == 8 && decoder.take("satfinite")};
+  emit_product(decoder, handler, std::bit_cast<u32>(product), decoder.type(0), input, decoder.type(3), shape.m / 4);
 }
 
 // Lane 8m + r names row r of matrix m, and a register holds one matrix, with two numbers of a row in each lane.

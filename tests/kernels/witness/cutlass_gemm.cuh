@@ -15,11 +15,13 @@ template <class Architecture, class Input, class Sum, class LayoutA, class Layou
           class Instruction, int Stages>
 bool is_right() {
   using Epilogue = cutlass::epilogue::thread::LinearCombination<Sum, sizeof(Sum) == 8 ? 1 : 4, Sum, Sum>;
+  using Operation =
+      std::conditional_t<sizeof(Input) == 1, cutlass::arch::OpMultiplyAddSaturate, cutlass::arch::OpMultiplyAdd>;
   constexpr int kAlignment = sizeof(Input) == 8 ? 1 : 16 / sizeof(Input);
   using Gemm = cutlass::gemm::device::Gemm<Input, LayoutA, Input, LayoutB, Sum, RowMajor, Sum,
                                            cutlass::arch::OpClassTensorOp, Architecture, Block, Warp, Instruction,
                                            Epilogue, cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<>,
-                                           Stages, kAlignment, kAlignment, false, cutlass::arch::OpMultiplyAdd>;
+                                           Stages, kAlignment, kAlignment, false, Operation>;
   // None is a whole number of tiles.
   constexpr int kM = 208, kN = 144, kK = 176;
   std::minstd_rand random(1);
