@@ -113,7 +113,7 @@ Context& current() {
 
 Context& context_numbered(int device) {
   current();
-  if (device < 0 || device >= std::ssize(machine().contexts) || machine().contexts[device].is_removed) {
+  if (device < 0 || device >= std::ssize(machine().contexts)) {
     throw CallRefused(cudaErrorInvalidDevice, fmt::format("there is no device {}", device));
   }
   return machine().contexts[device];
@@ -164,7 +164,11 @@ extern const EmulatorControls engine_module{
     .is_device_address = is_device_address};
 
 cudaError_t cudaSetDevice(int device) {
-  return runtime_call([&] { make_current(context_numbered(device)); });
+  return runtime_call([&] {
+    Context& context = context_numbered(device);
+    if (context.is_removed) throw CallRefused(cudaErrorContextIsDestroyed);
+    make_current(context);
+  });
 }
 
 cudaError_t cudaGetDevice(int* device) {
