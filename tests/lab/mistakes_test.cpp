@@ -21,7 +21,7 @@ struct Mistake {
 // clang-format off
 std::vector<Mistake> all_mistakes() {
   return {
-      {"no semicolon", "gemm", "threadIdx.y;", "threadIdx.y", "compile error", "", "no semicolon.cu:"},
+      {"no semicolon", "gemm", "threadIdx.y;", "threadIdx.y", "compile error", "", "no semicolon.cu(9)"},
       {"function renamed", "conv-forward-im2col", "void conv_forward(", "void my_conv(", "compile error", "", "void conv_forward(const float* x"},
       {"missing header", "gemm", "constexpr int", "#include <cooperative_groups/absent.h>\nconstexpr int", "compile error", "#include", "absent.h"},
       {"array sized at run time", "gemm", "float sum = 0;", "float sum = 0, terms[k];", "compile error", "terms[k]", ""},
@@ -54,10 +54,10 @@ std::vector<Mistake> all_mistakes() {
       {"negative row", "conv-forward", "row < 0 || ", "", "out of bounds", "return x[", "That is x[-"},
       {"tile too small", "gemm", "a_tile[kTile][kTile]", "a_tile[kTile - 1][kTile]", "out of bounds", "a_tile[y][x] =", "__shared__ a_tile (960 bytes)"},
       {"no shared size", "batch-norm", ", kThreads * sizeof(float)", "", "out of bounds", "sums[threadIdx.x] = value", "(0 bytes)"},
-      {"local array too small", "gemm-templates", "sums[kRows][kColumns]", "sums[kRows][kColumns - 1]", "out of bounds", "sums[i][j] +=", "declared with"},
+      {"local array too small", "gemm-templates", "sums[kRows][kColumns]", "sums[kRows][kColumns - 1]", "out of bounds", "sums[i][j] +=", "a local array"},
       {"scratch sized in floats", "conv-forward-im2col", "sizeof(float) * pixels * depth", "pixels * depth", "out of bounds", "fields[pixel * depth", ""},
 
-      {"no barrier after loading", "gemm", "__syncthreads();  // the tiles are full", "", "race", "a_tile[y][x] =", "The other access is on line 17."},
+      {"no barrier after loading", "gemm", "__syncthreads();  // the tiles are full", "", "race", "sum += a_tile", "The other access is on line 14."},
       {"no atomic", "conv-weight-grad", "atomicAdd(&to[c], gradient * from[c])", "to[c] += gradient * from[c]", "race", "to[c] +=", "That is dweights[0]"},
       {"no barrier before reloading", "gemm", "__syncthreads();  // the tiles are spent", "", "race", "", "_tile"},
       {"no barrier in the tree", "batch-norm", "__syncthreads();  // the level below is complete", "", "race", "sums[", ""},
@@ -77,7 +77,7 @@ std::vector<Mistake> all_mistakes() {
       {"null bias", "conv-forward", "bias != nullptr ? bias[filter] : 0", "bias[filter]", "crash", "bias[filter]", "bias null"},
       {"host clears device memory", "conv-weight-grad", "cudaMemset(dbias, 0, sizeof(float) * s.filters)", "for (int f = 0; f < s.filters; ++f) dbias[f] = 0", "crash", "dbias[f] = 0", "That is dbias[0]"},
       {"misaligned float4", "gemm-float4", "k % 4 == 0 ? k / 4 : 0", "k / 4", "crash", "const float4", "misaligned"},
-      {"scratch from malloc", "conv-forward-im2col", "cudaMalloc((void**)&fields, ", "fields = (float*)malloc(", "crash", "unfold<<<", "argument 2"},
+      {"scratch from malloc", "conv-forward-im2col", "cudaMalloc((void**)&fields, ", "fields = (float*)malloc(", "crash", "fields[pixel * depth", "argument 2"},
       {"copy in the wrong direction", "conv-forward-im2col", "cudaMemcpyDeviceToDevice", "cudaMemcpyHostToDevice", "crash", "cudaMemcpyToSymbol", "the source is in device memory"},
       {"division by zero", "conv-forward", "index % s.filters", "index % (s.filters / 4)", "crash", "s.filters / 4", "by zero"},
       {"failed assertion", "gemm", "float sum = 0;", "assert(k % kTile == 0);\nfloat sum = 0;", "crash", "assert(", "assert"},

@@ -40,8 +40,13 @@ int find_host_line(const fs::path& module, std::span<const std::uintptr_t> calls
   for (const std::uintptr_t offset : calls) command.push_back(fmt::format("{:#x}", offset));
   std::istringstream places(run_process(command).output);
   const std::string prefix = fmt::format("{}:", kSourceName);
+  bool is_stand_in = false;
   for (std::string place; std::getline(places, place);) {
-    if (place.starts_with(prefix)) return static_cast<int>(std::strtol(&place[prefix.size()], nullptr, 10));
+    if (place.starts_with(prefix) && !is_stand_in) {
+      return static_cast<int>(std::strtol(&place[prefix.size()], nullptr, 10));
+    }
+    // Between a launch and nvcc's stub lies a host function that has the kernel's own name and line.
+    is_stand_in = place.find(".stub.c:") != place.npos;
   }
   return 0;
 }

@@ -49,7 +49,8 @@ std::string name_of(const Warp& warp, const Region& region) {
   if (region.space == Space::kParameter) return "the kernel's arguments";
   if (region.space == Space::kConstant) return "a __constant__ variable";
   if (region.space != Space::kShared) return "a buffer";
-  return shared_name(warp, region).empty() ? "shared memory" : "__shared__ " + shared_name(warp, region);
+  const std::string& name = shared_name(warp, region);
+  return name.empty() ? "shared memory that the launch's third argument sizes" : "__shared__ " + name;
 }
 
 // A pointer to the host's memory usually came in as an argument, or within one.

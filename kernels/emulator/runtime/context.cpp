@@ -121,7 +121,9 @@ Context& context_numbered(int device) {
 
 std::vector<const void*> host_callers() {
   std::array<void*, 32> addresses;
-  return {addresses.begin(), addresses.begin() + backtrace(addresses.data(), addresses.size())};
+  std::vector<const void*> callers(backtrace(addresses.data(), addresses.size()));
+  std::copy_n(addresses.begin(), callers.size(), callers.begin());
+  return callers;
 }
 
 cudaError_t runtime_call(const std::function<void()>& body) {
