@@ -9,7 +9,7 @@
 namespace engine {
 namespace {
 
-constexpr std::string_view kHowToBuild = "Run the command through tools/run, or build the rest: cmake --build build";
+constexpr std::string_view kHowToBuild = "So does tools/run, for a command that needs it.";
 
 // Without it there is no GPU to look for, so a run on the CPU needs no CUDA module.
 bool has_driver() {

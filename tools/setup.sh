@@ -140,7 +140,7 @@ announce_build() {
   # Given its own file, a dry run stops at the rule that would write that file again.
   ninja -C "$folder" -f <(echo "include build.ninja") -n "${@:3}" | awk -v jobs="$2" -v cards="$cards" '
     /Building CXX/ { files++; seconds += /unity_/ ? 8 : 1.5 }
-    /Building CUDA/ { files++; seconds += (/unity_/ ? 15 : 4) * (cards ~ /;/ ? split(cards, list, ";") : 1) }
+    /Building CUDA/ { files++; seconds += (/unity_/ ? 15 : 3) * (split(cards, list, ";") + 1) }
     END {
       minutes = int(seconds / (files && files < jobs ? files : jobs) / 60 + 0.5)
       time = minutes > 1 ? "about " minutes " minutes" : "a minute or less"
