@@ -53,6 +53,13 @@ __device__ __forceinline__ uint32_t to_tf32(float value) {
   return bits;
 }
 
+// (bits & keep) | set, as one instruction. From C++ with two constants, the compiler makes two.
+__device__ __forceinline__ int and_or(int bits, int keep, int set) {
+  int result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(keep), "r"(set));
+  return result;
+}
+
 // The whole warp computes C (16x8) += A (16x8) * B (8x8). The low 13 bits of each input are ignored.
 // With g = lane / 4 and t = lane % 4, a lane holds these (row, column) positions:
 //   a: (g, t)   (g + 8, t)   (g, t + 4)   (g + 8, t + 4)

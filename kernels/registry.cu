@@ -8,6 +8,7 @@ const Registry& registry() {
     Registry list;
     register_load_batch(list);
     // Convolutions, from the most specialised kernels to the most general.
+    register_direct_conv(list);
     register_depthwise(list);
     register_groups_of_8(list);
     register_pointwise(list);
@@ -26,6 +27,7 @@ const Registry& registry() {
     register_dropout(list);
     register_elementwise(list);
     register_max_pool(list);
+    register_mlp(list);
     register_flatten(list);
     register_cross_entropy(list);
     register_tally(list);

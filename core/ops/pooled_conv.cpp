@@ -29,4 +29,18 @@ Types PooledConvWeightGrad::output_types(const Types& inputs) const {
   return parameter_types();
 }
 
+std::array<Problem, 2> ChainedConvWeightGrad::parts(const Types& inputs) const {
+  Problem first{std::make_shared<PooledConvInputGrad>(next), {inputs.at(0), inputs.at(1), inputs.at(2)}, {}};
+  first.outputs = first.op->output_types(first.inputs);
+  Problem second{std::make_shared<PooledConvWeightGrad>(spec), {first.outputs[0], inputs.at(3), inputs.at(4)}, {}};
+  second.outputs = second.op->output_types(second.inputs);
+  return {std::move(first), std::move(second)};
+}
+
+Types ChainedConvWeightGrad::output_types(const Types& inputs) const { return parts(inputs)[1].outputs; }
+
+Index ChainedConvWeightGrad::flops(const Types& inputs) const {
+  return ConvOp::flops(inputs) + PooledConvInputGrad(next).flops(inputs);
+}
+
 }  // namespace engine

@@ -2,6 +2,8 @@
 // The convolution's own output, four times the size of the pooled one, never exists, and nor does its gradient.
 #pragma once
 
+#include <array>
+
 #include "core/ops/conv.hpp"
 
 namespace engine {
@@ -30,6 +32,21 @@ struct PooledConvWeightGrad : ConvOp {
   using ConvOp::ConvOp;
   std::string_view name() const override { return "pooled_conv_weight_grad"; }
   Types output_types(const Types& inputs) const override;
+};
+
+// The input gradient of the layer `next`, and from it this layer's weight gradient. When this layer wants no input
+// gradient of its own, the gradient between the two has no other reader, and need never be stored.
+// (next's pooled dy, next's winners, next's filter, winners, x) -> dfilter[, dbias]
+struct ChainedConvWeightGrad : ConvOp {
+  ConvSpec next;
+
+  ChainedConvWeightGrad(const ConvSpec& conv_spec, const ConvSpec& next_spec) : ConvOp(conv_spec), next(next_spec) {}
+  std::string_view name() const override { return "chained_conv_weight_grad"; }
+  Types output_types(const Types& inputs) const override;
+  Index flops(const Types& inputs) const override;
+
+  // The two problems that it stands for, in running order.
+  std::array<Problem, 2> parts(const Types& inputs) const;
 };
 
 }  // namespace engine

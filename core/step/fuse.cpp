@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "core/ops/batch_norm.hpp"
 #include "core/ops/elementwise.hpp"
+#include "core/ops/flatten.hpp"
+#include "core/ops/mlp.hpp"
 #include "core/ops/plain_max_pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 
@@ -46,6 +49,41 @@ std::optional<Node> pooled_gradient(const Graph& graph, const Node& last) {
   const auto* unpool = source != nullptr ? source->op_if<MaxPoolGrad>() : nullptr;
   if (unpool == nullptr || unpool->window != kHalvingPool) return std::nullopt;
   return replacement(last, PooledGradient(gradient->spec), {source->inputs[0], source->inputs[1], last.inputs[1]});
+}
+
+// pooled_conv_input_grad -> pooled_conv_weight_grad
+std::optional<Node> chained_gradient(const Graph& graph, const Node& last) {
+  const auto* gradient = last.op_if<PooledConvWeightGrad>();
+  const Node* next = gradient != nullptr ? private_producer<PooledConvInputGrad>(graph, last.inputs[0]) : nullptr;
+  if (next == nullptr) return std::nullopt;
+  return replacement(last, ChainedConvWeightGrad(gradient->spec, next->op_if<ConvOp>()->spec),
+                     {next->inputs[0], next->inputs[1], next->inputs[2], last.inputs[1], last.inputs[2]});
+}
+
+// flatten -> linear -> relu -> linear -> relu -> linear
+std::optional<Node> mlp(const Graph& graph, const Node& last) {
+  MlpSpec spec;
+  ValueIds inputs(1 + 2 * kMlpLayers);
+  ValueIds outputs(kMlpLayers);
+  const Node* linear = &last;
+  for (std::size_t index = kMlpLayers; index-- > 0;) {
+    const auto* op = linear != nullptr ? linear->op_if<Conv>() : nullptr;
+    if (op == nullptr || !op->spec.linear || !op->spec.bias) return std::nullopt;
+    spec.layers[index] = linear->layer;
+    spec.features[index] = op->spec.channels;
+    inputs[1 + 2 * index] = linear->inputs[1];
+    inputs[2 + 2 * index] = linear->inputs[2];
+    if (index == 0) break;
+    outputs[index] = linear->inputs[0];
+    const Node* relu = private_producer<Relu>(graph, linear->inputs[0]);
+    linear = relu != nullptr ? private_producer<Conv>(graph, relu->inputs[0]) : nullptr;
+  }
+  const Node* flatten = private_producer<Flatten>(graph, linear->inputs[0]);
+  if (flatten == nullptr) return std::nullopt;
+  spec.input = flatten->op_if<Flatten>()->image;
+  inputs[0] = flatten->inputs[0];
+  outputs[0] = last.outputs[0];
+  return Node{std::make_shared<const Mlp>(spec), inputs, outputs, linear->layer + "-" + last.layer, last.pass};
 }
 
 // The batch norm `norm`, taking over `last`. Its statistics go on being written, for the backward pass.
@@ -102,10 +140,14 @@ constexpr Pattern kPatterns[] = {
     pooled_gradient<ConvWeightGrad, PooledConvWeightGrad>,
     pooled_gradient<ConvInputGrad, PooledConvInputGrad>,
     add_relu_grad,
+    mlp,
 };
 
+// These join what the others have made, and must not count the nodes that those replaced as readers.
+constexpr Pattern kLaterPatterns[] = {chained_gradient};
+
 // What those patterns make, and no net has without them. Each name stands for the op's gradients too.
-constexpr std::string_view kFusedOps[] = {"conv_relu_pool", "pooled_conv", "swish", "add_relu"};
+constexpr std::string_view kFusedOps[] = {"conv_relu_pool", "pooled_conv", "chained_conv", "swish", "add_relu", "mlp"};
 
 // Whether `fused` would take over the work of a node whose kernel the user chose, in the chain that ends at `node`.
 bool swallows_pinned(const Graph& graph, const Node& node, const Node& fused, const Selector& selector) {
@@ -115,6 +157,17 @@ bool swallows_pinned(const Graph& graph, const Node& node, const Node& fused, co
     return std::ranges::find(fused.inputs, input) == fused.inputs.end() &&
            swallows_pinned(graph, *graph.producer(input), fused, selector);
   });
+}
+
+void apply_patterns(std::span<const Pattern> patterns, Graph& graph, Pass pass, const Selector& selector) {
+  for (Node& node : graph.nodes) {
+    if (node.pass != pass) continue;
+    for (const Pattern pattern : patterns) {
+      const std::optional<Node> fused = pattern(graph, node);
+      if (fused && selector.offers(graph, *fused) && !swallows_pinned(graph, node, *fused, selector)) node = *fused;
+    }
+  }
+  graph.remove_dead_nodes();
 }
 
 }  // namespace
@@ -135,14 +188,8 @@ void drop_winners(Graph& graph, const Selector& selector) {
 }
 
 void fuse(Graph& graph, Pass pass, const Selector& selector) {
-  for (Node& node : graph.nodes) {
-    if (node.pass != pass) continue;
-    for (const Pattern pattern : kPatterns) {
-      const std::optional<Node> fused = pattern(graph, node);
-      if (fused && selector.offers(graph, *fused) && !swallows_pinned(graph, node, *fused, selector)) node = *fused;
-    }
-  }
-  graph.remove_dead_nodes();
+  apply_patterns(kPatterns, graph, pass, selector);
+  apply_patterns(kLaterPatterns, graph, pass, selector);
 }
 
 }  // namespace engine

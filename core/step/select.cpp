@@ -10,12 +10,20 @@
 #include "core/error.hpp"
 #include "core/nearest_name.hpp"
 #include "core/ops/conv.hpp"
+#include "core/ops/mlp.hpp"
 
 namespace engine {
 namespace {
 
 // A layer is named after the op that holds its parameters. The ReLU or pooling after it only borrows the name.
 bool is_main_op(const Node& node) { return node.op_if<ConvOp>() || op_family(node.op->name()) == "batch_norm"; }
+
+// The layers whose parameters a node uses.
+std::vector<std::string_view> main_layers(const Node& node) {
+  if (const auto* mlp = node.op_if<MlpOp>()) return {mlp->spec.layers.begin(), mlp->spec.layers.end()};
+  if (is_main_op(node)) return {node.layer};
+  return {};
+}
 
 // The lower rungs of a ladder, such as 1_naive, are there to be read. Timing them would take long, and making room for
 // their workspaces would enlarge every plan.
@@ -189,15 +197,15 @@ Candidates Selector::all_for(std::string_view op) const {
 }
 
 void Selector::check_overrides(std::span<const Node* const> nodes) const {
+  std::set<std::string_view> layers;
+  for (const Node* node : nodes) {
+    for (const std::string_view layer : main_layers(*node)) layers.insert(layer);
+  }
   for (const KernelOverride& rule : spec_.overrides) {
-    const auto is_its_layer = [&](const Node* node) { return is_main_op(*node) && rule.names_layer(node->layer); };
-    if (!is_op(rule) && std::ranges::none_of(nodes, is_its_layer)) {
+    const auto is_its_layer = [&](std::string_view layer) { return rule.names_layer(layer); };
+    if (!is_op(rule) && std::ranges::none_of(layers, is_its_layer)) {
       std::set<std::string_view> ops;
-      std::set<std::string_view> layers;
       for (const Entry& entry : entries_) ops.insert(op_family(entry.implementation->op));
-      for (const Node* node : nodes) {
-        if (is_main_op(*node)) layers.insert(node->layer);
-      }
       std::vector<std::string_view> both(ops.begin(), ops.end());
       both.insert(both.end(), layers.begin(), layers.end());
       throw BadInput(fmt::format("--kernels {}: {} is neither an op nor a layer.{}\nThe ops: {}.\nThe layers: {}.",

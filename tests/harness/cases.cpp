@@ -12,6 +12,7 @@
 #include "core/ops/load_batch.hpp"
 #include "core/ops/loss.hpp"
 #include "core/ops/loss_scale.hpp"
+#include "core/ops/mlp.hpp"
 #include "core/ops/plain_max_pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/sgd.hpp"
@@ -44,6 +45,8 @@ class CaseMaker {
     add_narrow_first_layers();
     add_large_pointwise_convolutions();
     add_strided_groups();
+    add_direct_convolutions();
+    add_mlps();
     return std::move(cases_);
   }
 
@@ -151,6 +154,50 @@ class CaseMaker {
       add_pooled_passes({{width < 64 ? 3 : 1, width, 14, 14}, 16, {.kernel = 5}});
     }
     add_pooled_passes({{1, 17, 23, 21}, 5, {.kernel = 5}});
+  }
+
+  // NaiveNet's layers again: the least width that has kernels of its own, padded widths that end inside a tile, and
+  // batches that end inside the first, second and third tile of images.
+  void add_direct_convolutions() {
+    const std::pair<Index, Index> batches_and_widths[] = {{9, 32}, {1, 250}, {17, 33}, {2, 70}};
+    for (const auto& [batch, width] : batches_and_widths) {
+      const ConvSpec first{{batch, 3, 32, 32}, width, {.kernel = 5}, width != 70};
+      const ConvSpec second{pooled_output(first), 16, {.kernel = 5}, width != 70};
+      add_pooled_passes(first, Role::kImage);
+      exact_ = !exact_;
+      add_pooled_passes(second);
+      add_chained_gradient(first, second);
+      if (batch > 2) continue;
+      Array bias(width, 1);
+      bias[5] = kNan;
+      const ConvSpec biased{first.input, width, first.window};
+      add(ConvReluPool(biased), forward_inputs(biased, Role::kImage), {{}, {}, bias}).judges_winners = false;
+    }
+  }
+
+  // The gradient between the layers is rounded to as few as 8 bits, which small integers keep exact.
+  void add_chained_gradient(const ConvSpec& first, const ConvSpec& second) {
+    const Shape narrow = pooled_output(second);
+    const Shape wide = pooled_output(first);
+    add(ChainedConvWeightGrad(first, second),
+        {{narrow}, {narrow, DType::kUint8}, second.filter(), {wide, DType::kUint8}, {first.input, {}, Role::kImage}},
+        {dice_.integers(narrow.elements(), -2, 2), winners(narrow, kHalvingPool),
+         dice_.integers(second.filter().shape.elements(), -2, 2), winners(wide, kHalvingPool)});
+  }
+
+  void add_mlps() {
+    const MlpSpec specs[] = {{{128, 16, 5, 5}, {120, 84, 10}},
+                             {{1, 16, 5, 5}, {120, 84, 100}},
+                             {{3, 8, 8, 8}, {512, 509, 512}},
+                             {{37, 4, 1, 1}, {1, 7, 2}},
+                             {{9, 12, 3, 2}, {133, 33, 5}}};
+    for (const MlpSpec& spec : specs) {
+      exact_ = spec.input.n > 3;
+      Types types = Mlp(spec).parameter_types();
+      types.insert(types.begin(), {spec.input});
+      const Types outputs = add(Mlp(spec), types).problem.outputs;
+      add(MlpGrad(spec), {outputs[0], types[0], outputs[1], outputs[2], types[1], types[3], types[5]});
+    }
   }
 
   void add_grouped_convolutions() {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/ops/conv.hpp"
 #include "tests/support/full_run.hpp"
@@ -78,6 +79,9 @@ void check_kernels(Device& device, int stride) { check_kernels(device, *device.b
 
 void check_kernels(Device& device, const Registry& registry, int stride) {
   const Target& target = device.backend().target;
+  // A kernel that this card has too little shared memory for is not short of cases.
+  Target roomy = target;
+  roomy.shared_bytes_per_block = std::numeric_limits<Index>::max();
   for (const Implementation& implementation : registry) {
     const DType storage = implementation.storage;
     if (!target.has(implementation.precision) || (storage == DType::kBfloat16 && !target.has(Precision::kBf16)))
@@ -88,9 +92,9 @@ void check_kernels(Device& device, const Registry& registry, int stride) {
     const int first = storage == DType::kBfloat16 ? 1 % own_stride : 0;
     int accepted = 0;
     for (const Case& test_case : all_cases()) {
-      if (test_case.problem.op->name() != implementation.op || implementation.refusal(test_case.problem, target))
+      if (test_case.problem.op->name() != implementation.op || implementation.refusal(test_case.problem, roomy))
         continue;
-      if (accepted++ % own_stride != first) continue;
+      if (accepted++ % own_stride != first || implementation.refusal(test_case.problem, target)) continue;
       const Case& typed = is_16_bit(storage) ? in_16_bits(test_case, storage) : test_case;
       INFO(describe(typed.problem));
       CHECK(fault_in(device, implementation, typed) == "");

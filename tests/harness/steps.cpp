@@ -55,7 +55,7 @@ std::vector<RunSpec> small_runs() {
                    .batch_size = kImages,
                    .label_smoothing = 0.1F};
   };
-  return {run(find_net("naive"), 1), run(find_net("naive"), 19), run({"Branching", branching_net}, 0),
+  return {run(find_net("naive"), 1), run(find_net("naive"), 33), run({"Branching", branching_net}, 0),
           run({"Sampler", sampler_net}, 0), run({"Viewing", viewing_net}, 0)};
 }
 

@@ -65,6 +65,8 @@ Array draw_input(const Problem& problem, std::size_t index, std::mt19937& genera
   if (type.dtype == DType::kUint8) {  // winners
     return draw(0, (is_any<PoolOp>(problem) ? problem.as<PoolOp>().window : kHalvingPool).taps() - 1);
   }
+  // The gradient between the two layers is rounded to as few as 8 bits, which these keep exact.
+  if (is_any<ChainedConvWeightGrad>(problem) && index <= 2) return draw(-1, 1);
   const bool is_spread = (is_any<BatchNorm>(problem) && index == 4) || (is_any<BatchNormGrad>(problem) && index == 5);
   return draw(is_spread ? 4 : -16, 16, 1.0 / 16);
 }
@@ -108,7 +110,11 @@ Problem LargeCase::distinct_part() const {
       if (repeats(type)) type.shape.n = distinct_;
     }
   }
-  if (is_any<ConvOp>(part)) {
+  if (is_any<ChainedConvWeightGrad>(part)) {
+    const auto chained = std::make_shared<ChainedConvWeightGrad>(part.as<ChainedConvWeightGrad>());
+    chained->spec.input.n = chained->next.input.n = distinct_;
+    part.op = chained;
+  } else if (is_any<ConvOp>(part)) {
     const auto conv = std::make_shared<Shrunk<ConvOp>>(part.as<ConvOp>());
     conv->spec.input.n = distinct_;
     part.op = conv;
@@ -169,7 +175,7 @@ LargeCase::LargeCase(Device& device, Problem problem)
   }
   for (const TensorType& type : problem_.outputs) outputs_.push_back(device.allocate(layout_.bytes(type)));
 
-  if (is_any<ConvWeightGrad, PooledConvWeightGrad>(problem_)) {
+  if (is_any<ConvWeightGrad, PooledConvWeightGrad, ChainedConvWeightGrad>(problem_)) {
     Array& dy = values[0];
     for (Index index = 0; index < std::ssize(dy); ++index) {
       const Index image = index / (std::ssize(dy) / distinct_);

@@ -12,6 +12,7 @@
 #include "core/ops/load_batch.hpp"
 #include "core/ops/loss.hpp"
 #include "core/ops/loss_scale.hpp"
+#include "core/ops/mlp.hpp"
 #include "core/ops/pool.hpp"
 #include "core/ops/pooled_conv.hpp"
 #include "core/ops/sgd.hpp"
@@ -151,6 +152,35 @@ Array relu(const Array& x) {
 Arrays conv_relu_pool(const ConvSpec& spec, const Arrays& in) {
   const Arrays pooled = max_pool(MaxPool(spec.output(), kHalvingPool), relu(conv(spec, in)));
   return {pooled[0], map(pooled[1], [&](std::size_t i) { return pooled[0][i] == 0 ? kNoWinner : pooled[1][i]; })};
+}
+
+Arrays chained_conv_weight_grad(const Problem& problem, const Arrays& in) {
+  const auto& op = problem.as<ChainedConvWeightGrad>();
+  const Array between = conv_input_grad(op.next, unpool(op.next, in), in[2]);
+  return conv_weight_grad(op.spec, unpool(op.spec, {between, in[3]}), in[4]);
+}
+
+Arrays mlp(const Problem& problem, const Arrays& in) {
+  const MlpSpec& spec = problem.as<MlpOp>().spec;
+  const Array first = relu(conv(spec.linear(0), {in[0], in[1], in[2]}));
+  const Array second = relu(conv(spec.linear(1), {first, in[3], in[4]}));
+  return {conv(spec.linear(2), {second, in[5], in[6]}), first, second};
+}
+
+Arrays mlp_grad(const Problem& problem, const Arrays& in) {
+  Arrays out(problem.outputs.size());
+  Array dy = in[0];
+  for (std::size_t layer = kMlpLayers; layer-- > 0;) {
+    const ConvSpec linear = problem.as<MlpOp>().spec.linear(layer);
+    const Array& x = in[1 + layer];
+    const Arrays gradients = conv_weight_grad(linear, dy, x);
+    out[1 + 2 * layer] = gradients[0];
+    out[2 + 2 * layer] = gradients[1];
+    const Array dx = conv_input_grad(linear, dy, in[1 + kMlpLayers + layer]);
+    dy = map(dx, [&](std::size_t i) { return layer == 0 || x[i] > 0 ? dx[i] : 0; });
+  }
+  out[0] = dy;
+  return out;
 }
 
 // Returns the losses, the predictions and the gradient of the mean loss.
@@ -386,6 +416,9 @@ std::map<std::string_view, Rule> make_rules() {
   rules["pooled_conv_weight_grad"] = [=](P p, Arrays& in) {
     return conv_weight_grad(spec(p), unpool(spec(p), in), in[2]);
   };
+  rules["chained_conv_weight_grad"] = chained_conv_weight_grad;
+  rules["mlp"] = mlp;
+  rules["mlp_grad"] = mlp_grad;
   rules["max_pool"] = [](P p, Arrays& in) { return max_pool(p.as<PoolOp>(), in[0]); };
   rules["max_pool_grad"] = [](P p, Arrays& in) { return Arrays{max_pool_grad(p.as<PoolOp>(), in)}; };
   rules["plain_max_pool"] = [](P p, Arrays& in) { return Arrays{max_pool(p.as<PoolOp>(), in[0])[0]}; };

@@ -6,6 +6,7 @@
 #include "core/ops/batch_norm.hpp"
 #include "core/ops/conv.hpp"
 #include "core/ops/load_batch.hpp"
+#include "core/ops/mlp.hpp"
 
 namespace engine {
 namespace {
@@ -17,6 +18,7 @@ bool is_activation(const Problem& problem, std::size_t input) {
   const Op* op = problem.op.get();
   if (dynamic_cast<const BatchNorm*>(op) != nullptr) return input == 0 || input == 5;
   if (dynamic_cast<const BatchNormGrad*>(op) != nullptr) return input <= 1;
+  if (dynamic_cast<const Mlp*>(op) != nullptr) return input == 0;
   const auto* conv = dynamic_cast<const ConvOp*>(op);
   const bool is_bias = conv != nullptr && input > 0 && problem.inputs[input - 1] == conv->spec.filter();
   return !is_bias;

@@ -1,0 +1,104 @@
+// What the direct convolutions share. They run NaiveNet's two 5x5 layers, each with its ReLU and 2x2 max-pooling:
+//
+//   few inputs    32 x 32 x 3       ->  28 x 28 x width  ->  pooled 14 x 14 x width
+//   few outputs   14 x 14 x width   ->  10 x 10 x 16     ->  pooled  5 x  5 x 16
+//
+// An implicit GEMM would spend most of its time on addresses, and read each pixel once for every tap. Here every size
+// but the width and the batch is a constant, so the loops over taps unroll, and a pixel is read once for all of them.
+// Each pass has a kernel for tensor cores (mma) and one for strict fp32 (fma).
+#pragma once
+
+#include <cstdint>
+
+#include "core/ops/pool.hpp"
+#include "core/ops/pooled_conv.hpp"
+#include "kernels/common/mma.cuh"
+#include "kernels/cuda.cuh"
+#include "kernels/layout.hpp"
+
+namespace engine::gpu::direct {
+
+constexpr int kFilterSide = 5;
+constexpr int kFilterTaps = kFilterSide * kFilterSide;
+constexpr int kPatchSide = kFilterSide + 1;  // the input that the four outputs of one pooling window read
+
+constexpr int kImageSide = 32;
+constexpr int kImagePixels = kImageSide * kImageSide;
+constexpr int kColours = 3;  // stored as four
+
+// The wide activation between the two layers.
+constexpr int kWideSide = 14;
+constexpr int kWidePixels = kWideSide * kWideSide;
+
+constexpr int kOutputs = 16;
+constexpr int kOutputSide = 10;
+constexpr int kOutputPixels = kOutputSide * kOutputSide;
+constexpr int kPooledSide = 5;
+constexpr int kPooledPixels = kPooledSide * kPooledSide;
+
+// The two sizes that vary. The width counts the layout's padding, so it is a multiple of 4.
+struct Sizes {
+  int batch;
+  int width;
+
+  // Where a pixel of the wide activation starts. Past the last image it gives the last again, so that a ragged tile
+  // needs no test around its loads.
+  __device__ __forceinline__ Index offset(int image, int pixel) const {
+    return (Index{min(image, batch - 1)} * kWidePixels + pixel) * width;
+  }
+};
+
+Sizes sizes_of(const Problem& problem);
+
+Refusal supports_few_inputs(const Problem& problem, const Target& target);
+Refusal supports_few_outputs(const Problem& problem, const Target& target);
+Refusal supports_shared_bytes(Index bytes, const Target& target);
+
+// A pass is a struct with the static functions `supports`, `workspace_bytes` and `run`.
+template <class Pass>
+Implementation describe_pass(std::string_view op, std::string_view name, Precision precision) {
+  return Implementation{.op = op,
+                        .name = name,
+                        .launch = Pass::run,
+                        .refusal = Pass::supports,
+                        .workspace_bytes = Pass::workspace_bytes,
+                        .precision = precision,
+                        .storage = storage_of(precision)};
+}
+
+template <template <class> class Pass>
+void register_mma(Registry& registry, std::string_view op, std::string_view name = "direct_mma") {
+  registry.push_back(describe_pass<Pass<float>>(op, name, Precision::kTf32));
+  registry.push_back(describe_pass<Pass<__half>>(op, name, Precision::kFp16));
+  registry.push_back(describe_pass<Pass<__nv_bfloat16>>(op, name, Precision::kBf16));
+}
+
+template <template <class> class MmaPass, class FmaPass>
+void register_pass(Registry& registry, std::string_view op) {
+  register_mma<MmaPass>(registry, op);
+  registry.push_back(describe_pass<FmaPass>(op, "direct_fma", Precision::kFp32));
+}
+
+void register_few_inputs_fprop(Registry& registry);
+void register_few_inputs_wgrad(Registry& registry);
+void register_few_outputs_fprop(Registry& registry);
+void register_few_outputs_wgrad(Registry& registry);
+void register_few_outputs_dgrad(Registry& registry);
+void register_chained_wgrad(Registry& registry);
+
+struct Pooled {
+  float value;
+  std::uint8_t argmax;
+};
+
+// ReLU is a zero that every tap has to beat. The first tap wins a tie, and NaN beats everything.
+__device__ __forceinline__ Pooled relu_pool(const float (&window)[4]) {
+  Pooled best{0, kNoWinner};
+#pragma unroll
+  for (int tap = 0; tap < 4; ++tap) {
+    if (window[tap] > best.value || isnan(window[tap])) best = {window[tap], static_cast<std::uint8_t>(tap)};
+  }
+  return best;
+}
+
+}  // namespace engine::gpu::direct

@@ -1,0 +1,242 @@
+// The weight gradient of the layer with few inputs, straight from the pooled gradient and the argmax. It is the forward
+// pass turned round: the registers that held a filter now sum its gradient. The unpooled gradient, three quarters
+// zeros, exists only in registers, a window at a time.
+#include "kernels/common/threads.cuh"
+#include "kernels/ops/conv/filter_gradients.cuh"
+#include "kernels/ops/conv/split_k.cuh"
+
+namespace engine::gpu::direct {
+namespace {
+
+// A lane's part of one pooling window's gradient: four channels of two images.
+template <class T>
+struct WindowGradient {
+  Channels4<T> values[2];
+  unsigned argmax[2];
+};
+
+// tf32 needs more registers, so fewer blocks fit, and each must look further ahead to keep as many bytes on their way.
+template <class T>
+constexpr int kWgradBlocksPerSm = kIsTf32<T> ? 2 : 3;
+template <class T>
+constexpr int kWindowsAhead = kIsTf32<T> ? 4 : 2;
+
+// Each warp sums the gradients of 32 filters. M is channels, N is a filter's elements, and K is images. The gradient
+// goes from global memory straight to the lane that needs it, a few windows ahead of its use.
+// Limit: reading that gradient.
+template <class T>
+__global__ void __launch_bounds__(kFewInputsThreads, kWgradBlocksPerSm<T>)
+    conv_wgrad_few_inputs_mma(const T* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
+                              const T* __restrict__ x, float* __restrict__ parts, Sizes sizes) {
+  using Tile = ImageTile<T>;
+  constexpr int kAhead = kWindowsAhead<T>;
+  __shared__ Tile tile;
+  if (!has_mma<T>()) return;
+
+  const int g = threadIdx.x % 32 / 4;
+  const int t = threadIdx.x % 4;
+  const int warp_channel = blockIdx.x * kFewInputsThreads + threadIdx.x / 32 * 32;
+  const int channel = min(warp_channel + 4 * g, sizes.width - 4);
+
+  FilterGradients<T> acc;
+  for (int index = blockIdx.y; index < Tile::count(sizes.batch); index += gridDim.y) {
+    const int image = Tile::first_image(index) + 2 * t;
+    Index offsets[2];
+#pragma unroll
+    for (int n = 0; n < 2; ++n) offsets[n] = sizes.offset(image + n, Tile::first_window(index)) + channel;
+    const auto load_next = [&](WindowGradient<T>& window) {
+#pragma unroll
+      for (int n = 0; n < 2; ++n) {
+        window.values[n] = load_channels(dy + offsets[n]);
+        window.argmax[n] = *reinterpret_cast<const unsigned*>(argmax + offsets[n]);
+        offsets[n] += sizes.width;
+      }
+    };
+
+    WindowGradient<T> ahead[kAhead];
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) load_next(ahead[i]);
+    __syncthreads();
+    tile.template load<kFewInputsThreads>(x, index, sizes.batch);
+    __syncthreads();
+    if (warp_channel >= sizes.width) continue;
+
+#pragma unroll 1
+    for (int first = 0; first < Tile::kWindows; first += kAhead) {
+#pragma unroll
+      for (int i = 0; i < kAhead; ++i) {
+        UnpooledWindow<T> window;
+        window.fill([&](int c, int n) { return across_images(ahead[i].values + n, c); }, ahead[i].argmax,
+                    sizes.batch - image);
+        if (first + kAhead < Tile::kWindows) load_next(ahead[i]);
+        acc.add(window, tile, Tile::corner(first + i));
+      }
+    }
+  }
+  if (warp_channel + 4 * g < sizes.width) acc.store(parts, blockIdx.y, channel, sizes.width);
+}
+
+// Each thread adds up one column of FilterGradients, and puts it where the filter's layout has it.
+// Limit: the latency of L2, where the parts still are.
+__global__ void sum_filter_columns(const float* __restrict__ parts, float* __restrict__ filter_grad,
+                                   float* __restrict__ bias_grad, int width, int splits) {
+  const Index i = thread_in_grid();
+  const Index count = Index{width} * kFilterColumns;
+  if (i >= count) return;
+  float sum = 0;
+#pragma unroll 8
+  for (int split = 0; split < splits; ++split) sum += parts[split * count + i];
+
+  float* row = filter_grad + i / 16 * kFilterSide * 4;
+  const int k = i % 16;
+  if (k < 15) row[k + k / kColours] = sum;
+  if (k < kFilterSide) row[4 * k + kColours] = 0;
+  if (bias_grad != nullptr && i % kFilterColumns == 15) bias_grad[i / kFilterColumns] = sum;
+}
+
+constexpr int kWgradFmaChannels = 64;
+
+// Each thread sums the gradients of two filters, and the block's warps take turns at the pooling windows. The lanes of
+// a warp have different argmaxes, so skipping the zeros would cost a load from shared memory for each multiply-add.
+// Multiplying them lets all lanes read the same pixel: 36 loads feed 600 multiply-adds.
+// Limit: the multiply-adds themselves.
+__global__ void __launch_bounds__(kFewInputsThreads, 2)
+    conv_wgrad_few_inputs_fma(const float* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
+                              const float4* __restrict__ x, PartialGradients parts, Sizes sizes) {
+  constexpr int kWarps = kFewInputsThreads / 32;
+  __shared__ float4 image[kImagePixels];
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int wanted = blockIdx.x * kWgradFmaChannels + 2 * lane;
+  const int channel = min(wanted, sizes.width - 2);
+
+  float acc[2][kFilterTaps][kColours] = {};
+  float bias_acc[2] = {};
+  for (int n = blockIdx.y; n < sizes.batch; n += gridDim.y) {
+    Index offset = sizes.offset(n, warp) + channel;
+    Floats<2> next_values = load_floats<2>(dy + offset);
+    unsigned next_argmax = *reinterpret_cast<const std::uint16_t*>(argmax + offset);
+    __syncthreads();
+    load_image(image, x, n);
+    __syncthreads();
+#pragma unroll 1
+    for (unsigned window = warp; window < kWidePixels; window += kWarps) {
+      float unpooled[2][4];
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const unsigned own_argmax = next_argmax >> 8 * i & 0xff;
+#pragma unroll
+        for (int tap = 0; tap < 4; ++tap) unpooled[i][tap] = own_argmax == tap ? next_values.values[i] : 0;
+        if (own_argmax != kNoWinner) bias_acc[i] += next_values.values[i];
+      }
+      if (window + kWarps < kWidePixels) {
+        offset += Index{kWarps} * sizes.width;
+        next_values = load_floats<2>(dy + offset);
+        next_argmax = *reinterpret_cast<const std::uint16_t*>(argmax + offset);
+      }
+
+      const float4* patch = image + 2 * (window / kWideSide * kImageSide + window % kWideSide);
+#pragma unroll
+      for (int p = 0; p < kPatchSide * kPatchSide; ++p) {
+        const float4 pixel = patch[p / kPatchSide * kImageSide + p % kPatchSide];
+#pragma unroll
+        for (int tap = 0; tap < 4; ++tap) {
+          const int r = p / kPatchSide - tap / 2;
+          const int s = p % kPatchSide - tap % 2;
+          if (r < 0 || r >= kFilterSide || s < 0 || s >= kFilterSide) continue;
+#pragma unroll
+          for (int i = 0; i < 2; ++i) {
+            float* sums = acc[i][r * kFilterSide + s];
+            sums[0] = fmaf(unpooled[i][tap], pixel.x, sums[0]);
+            sums[1] = fmaf(unpooled[i][tap], pixel.y, sums[1]);
+            sums[2] = fmaf(unpooled[i][tap], pixel.z, sums[2]);
+          }
+        }
+      }
+    }
+  }
+
+  // The warps add their sums in turn, in the memory that held the image, with the bias as the first tap's 4th colour.
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+#pragma unroll 1
+    for (int turn = 0; turn < kWarps; ++turn) {
+      __syncthreads();
+      if (warp != turn) continue;
+#pragma unroll
+      for (int tap = 0; tap < kFilterTaps; ++tap) {
+        float4& total = image[lane * kFilterTaps + tap];
+        const float4 before = turn > 0 ? total : float4{};
+        total = {before.x + acc[i][tap][0], before.y + acc[i][tap][1], before.z + acc[i][tap][2],
+                 tap == 0 ? before.w + bias_acc[i] : 0};
+      }
+    }
+    __syncthreads();
+    for (int j = threadIdx.x; j < 32 * kFilterTaps; j += kFewInputsThreads) {
+      const Index own = blockIdx.x * kWgradFmaChannels + j / kFilterTaps * 2 + i;
+      if (own >= sizes.width) break;
+      const float4 total = image[j];
+      auto* filter_grad = reinterpret_cast<float4*>(parts.filter + blockIdx.y * parts.stride);
+      filter_grad[own * kFilterTaps + j % kFilterTaps] = {total.x, total.y, total.z, 0};
+      if (parts.bias != nullptr && j % kFilterTaps == 0) parts.bias[blockIdx.y * parts.stride + own] = total.w;
+    }
+  }
+}
+
+template <class T>
+struct FewInputsWgradMma {
+  static constexpr auto supports = supports_few_inputs;
+
+  static Grid grid(Sizes sizes, const Target& target) {
+    const Index tiles = ceil_div(sizes.width, kFewInputsThreads);
+    return {.blocks_x = tiles,
+            .blocks_y = choose_splits(tiles, ImageTile<T>::count(sizes.batch), kWgradBlocksPerSm<T>, target),
+            .threads = kFewInputsThreads};
+  }
+
+  static Index workspace_bytes(const Problem& problem, const Target& target) {
+    const Sizes sizes = sizes_of(problem);
+    return filter_columns_bytes(sizes, grid(sizes, target).blocks_y);
+  }
+
+  static void run(const Call& call) {
+    const Sizes sizes = sizes_of(call.problem);
+    const Grid blocks = grid(sizes, *call.target);
+    launch(call, conv_wgrad_few_inputs_mma<T>, blocks, call.input<T>(0), call.input<std::uint8_t>(1), call.input<T>(2),
+           static_cast<float*>(call.workspace), sizes);
+    launch_sum_filter_columns(call, sizes, blocks.blocks_y);
+  }
+};
+
+struct FewInputsWgradFma {
+  static constexpr auto supports = supports_few_inputs;
+
+  static Index tiles(Sizes sizes) { return ceil_div(sizes.width, kWgradFmaChannels); }
+  static int splits(Sizes sizes, const Target& target) { return choose_splits(tiles(sizes), sizes.batch, 2, target); }
+
+  static Index workspace_bytes(const Problem& problem, const Target& target) {
+    return partial_gradients_bytes(problem, splits(sizes_of(problem), target));
+  }
+
+  static void run(const Call& call) {
+    const Sizes sizes = sizes_of(call.problem);
+    const int count = splits(sizes, *call.target);
+    launch(call, conv_wgrad_few_inputs_fma, {.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads},
+           call.input(0), call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
+    sum_partial_gradients(call, count);
+  }
+};
+
+}  // namespace
+
+void launch_sum_filter_columns(const Call& call, Sizes sizes, Index splits) {
+  launch(call, sum_filter_columns, one_thread_each(Index{sizes.width} * kFilterColumns),
+         static_cast<const float*>(call.workspace), call.output(0), call.output(1), sizes.width,
+         static_cast<int>(splits));
+}
+
+void register_few_inputs_wgrad(Registry& registry) {
+  register_pass<FewInputsWgradMma, FewInputsWgradFma>(registry, "pooled_conv_weight_grad");
+}
+
+}  // namespace engine::gpu::direct
