@@ -25,14 +25,20 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-enum class DType : std::uint8_t { kFloat32, kInt32, kUint8, kFloat16, kBfloat16 };
+// kUint4 is for a packed argmax: two to a byte, the first in the low half, and all four bits set for "none".
+enum class DType : std::uint8_t { kFloat32, kInt32, kUint8, kFloat16, kBfloat16, kUint4 };
 
 constexpr bool is_16_bit(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
 constexpr bool is_floating(DType dtype) { return dtype == DType::kFloat32 || is_16_bit(dtype); }
 
+// Of one element by itself.
 constexpr Index size_of(DType dtype) {
   if (is_16_bit(dtype)) return 2;
-  return dtype == DType::kUint8 ? 1 : 4;
+  return dtype == DType::kUint8 || dtype == DType::kUint4 ? 1 : 4;
+}
+
+constexpr Index bytes_of(DType dtype, Index elements) {
+  return dtype == DType::kUint4 ? ceil_div(elements, 2) : elements * size_of(dtype);
 }
 
 // A device lays out each role in its own way (see Layout).

@@ -55,6 +55,13 @@ struct Implementation {
   // False for a student's launcher, which may allocate and synchronise. A list that holds one gets no CUDA graph.
   bool can_be_recorded = true;
   DType storage = DType::kFloat32;  // of the activations that it reads and writes
+  bool takes_packed_argmax = false;
+
+  // `refusal`, after the formats that a kernel is taken not to know unless it says so.
+  Refusal why_not(const Problem& problem, const Target& target) const {
+    if (has_packed_argmax(problem) && !takes_packed_argmax) return "it takes no packed argmax";
+    return refusal(problem, target);
+  }
 };
 
 // A device's implementations. For each op, they are listed from the most preferred to the least.

@@ -21,7 +21,7 @@ class Layout {
   // The storage needed, which may include gaps that hold nothing.
   virtual Index elements(const TensorType& type) const { return padded(type).elements(); }
 
-  Index bytes(const TensorType& type) const { return elements(type) * size_of(type.dtype); }
+  Index bytes(const TensorType& type) const { return bytes_of(type.dtype, elements(type)); }
 
   // From PyTorch's order to this layout.
   template <class T>

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace engine {
@@ -15,7 +16,7 @@ std::string describe_call(std::string_view op, const Types& inputs) {
 
 Index dense_bytes(const Types& types) {
   Index total = 0;
-  for (const TensorType& type : types) total += type.shape.elements() * size_of(type.dtype);
+  for (const TensorType& type : types) total += bytes_of(type.dtype, type.shape.elements());
   return total;
 }
 
@@ -40,6 +41,11 @@ DType storage_of(const Problem& problem) {
     }
   }
   return DType::kFloat32;
+}
+
+bool has_packed_argmax(const Problem& problem) {
+  const auto is_packed = [](const TensorType& type) { return type.dtype == DType::kUint4; };
+  return std::ranges::any_of(problem.inputs, is_packed) || std::ranges::any_of(problem.outputs, is_packed);
 }
 
 std::string to_string(const Problem& problem) { return describe_call(problem.op->name(), problem.inputs); }

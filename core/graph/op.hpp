@@ -53,6 +53,8 @@ struct Problem {
 // The type of its activations: the 16-bit type of any of its tensors, or else float.
 DType storage_of(const Problem& problem);
 
+bool has_packed_argmax(const Problem& problem);
+
 std::string to_string(const Problem& problem);
 
 }  // namespace engine

@@ -8,7 +8,7 @@ namespace engine {
 Types ConvReluPool::output_types(const Types& inputs) const {
   check_forward_inputs(inputs);
   require(kHalvingPool.fits(spec.output()), inputs, "an output of at least 2x2 to pool");
-  return {{pooled_output(spec), inputs[0].dtype}, {pooled_output(spec), DType::kUint8}};
+  return {{pooled_output(spec), inputs[0].dtype}, {pooled_output(spec), argmax_type}};
 }
 
 // The rule is written with unfused ops. The second fusion pass joins them where the device has a kernel.

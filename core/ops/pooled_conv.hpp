@@ -14,6 +14,8 @@ constexpr Shape pooled_output(const ConvSpec& spec) { return kHalvingPool.slide_
 
 // (x, filter[, bias]) -> pooled y, winners. A window that ReLU zeroed has kNoWinner.
 struct ConvReluPool : ConvOp {
+  DType argmax_type = DType::kUint8;
+
   using ConvOp::ConvOp;
   std::string_view name() const override { return "conv_relu_pool"; }
   Types output_types(const Types& inputs) const override;

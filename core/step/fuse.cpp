@@ -187,6 +187,21 @@ void drop_winners(Graph& graph, const Selector& selector) {
   }
 }
 
+void pack_argmax(Graph& graph, const Selector& selector) {
+  for (Node& node : graph.nodes) {
+    if (!node.op_if<ConvReluPool>()) continue;
+    const auto store_as = [&](DType dtype) {
+      ConvReluPool op = *node.op_if<ConvReluPool>();
+      op.argmax_type = graph.values[node.outputs[1]].type.dtype = dtype;
+      node = replacement(node, op, node.inputs);
+    };
+    const auto is_offered = [&](const Node* user) { return selector.offers(graph, *user); };
+    store_as(DType::kUint4);
+    if (!is_offered(&node) || !std::ranges::all_of(graph.consumers(node.outputs[1]), is_offered))
+      store_as(DType::kUint8);
+  }
+}
+
 void fuse(Graph& graph, Pass pass, const Selector& selector) {
   apply_patterns(kPatterns, graph, pass, selector);
   apply_patterns(kLaterPatterns, graph, pass, selector);

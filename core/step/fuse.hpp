@@ -10,6 +10,9 @@ namespace engine {
 // A node whose kernel the user chose is left to run it.
 void fuse(Graph& graph, Pass pass, const Selector& selector);
 
+// Halves each conv_relu_pool's argmax, where its writer and all its readers have kernels for that.
+void pack_argmax(Graph& graph, const Selector& selector);
+
 // The same choice of kernels for a run with no fusion: less the overrides for ops that only fusion makes.
 KernelSpec without_fused_ops(KernelSpec spec);
 

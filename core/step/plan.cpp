@@ -113,6 +113,7 @@ Schedule plan_step(const RunSpec& spec, Split split, Index batch, const Selector
     if (spec.fuse) fuse(step.graph, Pass::kBackward, selector);
     show("fuse the backward pass", step.graph);
   }
+  if (spec.pack_argmax) pack_argmax(step.graph, selector);
   set_share(step.graph, share);
   const Views views = spec.fuse ? find_views(step.graph, selector) : Views{};
   Schedule schedule = make_schedule(std::move(step.graph), selector, views);

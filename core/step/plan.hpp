@@ -45,6 +45,7 @@ struct RunSpec {
   float label_smoothing = 0;  // of the training loss; the test loss is always plain
   bool dropout = true;
   bool fuse = true;
+  bool pack_argmax = true;  // where the kernels can
   Input input = Input::kResident;
   int rank = 0;  // of the processes that share each batch
   int ranks = 1;

@@ -153,7 +153,7 @@ Candidates Selector::find(const Problem& problem, std::string_view wanted, std::
     if (!suits || candidate->op != problem.op->name()) continue;
     // One name may stand for a tf32 kernel and then an fp32 one.
     if (std::ranges::find(found, candidate->name, &Implementation::name) != found.end()) continue;
-    const Refusal refusal = candidate->storage == storage_of(problem) ? candidate->refusal(problem, backend_.target)
+    const Refusal refusal = candidate->storage == storage_of(problem) ? candidate->why_not(problem, backend_.target)
                                                                       : "it takes no 16-bit activations";
     if (refusal) {
       const std::string line = fmt::format("\n  {}: {}", candidate->name, *refusal);

@@ -95,14 +95,15 @@ class CaseMaker {
     add(ConvWeightGrad(spec), {{spec.output()}, {.shape = spec.input, .role = role}});
   }
 
-  void add_pooled_passes(const ConvSpec& spec, Role role = Role::kActivation) {
+  void add_pooled_passes(const ConvSpec& spec, Role role = Role::kActivation, DType argmax_type = DType::kUint8) {
     exact_ = !exact_;
     const Shape pooled = pooled_output(spec);
     const Array taps = winners(pooled, kHalvingPool);
-    add(ConvReluPool(spec), forward_inputs(spec, role)).judges_winners = exact_;
-    add(PooledConvInputGrad(spec), {{pooled}, {pooled, DType::kUint8}, spec.filter()}, {{}, taps});
-    add(PooledConvWeightGrad(spec), {{pooled}, {pooled, DType::kUint8}, {.shape = spec.input, .role = role}},
-        {{}, taps});
+    ConvReluPool forward(spec);
+    forward.argmax_type = argmax_type;
+    add(forward, forward_inputs(spec, role)).judges_winners = exact_;
+    add(PooledConvInputGrad(spec), {{pooled}, {pooled, argmax_type}, spec.filter()}, {{}, taps});
+    add(PooledConvWeightGrad(spec), {{pooled}, {pooled, argmax_type}, {.shape = spec.input, .role = role}}, {{}, taps});
   }
 
   void add_convolutions() {
@@ -163,10 +164,12 @@ class CaseMaker {
     for (const auto& [batch, width] : batches_and_widths) {
       const ConvSpec first{{batch, 3, 32, 32}, width, {.kernel = 5}, width != 70};
       const ConvSpec second{pooled_output(first), 16, {.kernel = 5}, width != 70};
-      add_pooled_passes(first, Role::kImage);
-      exact_ = !exact_;
+      const DType argmax_type = width == 32 ? DType::kUint8 : DType::kUint4;
+      exact_ = width == 70;  // add_pooled_passes turns it round
+      add_pooled_passes(first, Role::kImage, argmax_type);
+      exact_ = batch < 9;
       add_pooled_passes(second);
-      add_chained_gradient(first, second);
+      add_chained_gradient(first, second, argmax_type);
       if (batch > 2) continue;
       Array bias(width, 1);
       bias[5] = kNan;
@@ -176,11 +179,11 @@ class CaseMaker {
   }
 
   // The gradient between the layers is rounded to as few as 8 bits, which small integers keep exact.
-  void add_chained_gradient(const ConvSpec& first, const ConvSpec& second) {
+  void add_chained_gradient(const ConvSpec& first, const ConvSpec& second, DType argmax_type) {
     const Shape narrow = pooled_output(second);
     const Shape wide = pooled_output(first);
     add(ChainedConvWeightGrad(first, second),
-        {{narrow}, {narrow, DType::kUint8}, second.filter(), {wide, DType::kUint8}, {first.input, {}, Role::kImage}},
+        {{narrow}, {narrow, DType::kUint8}, second.filter(), {wide, argmax_type}, {first.input, {}, Role::kImage}},
         {dice_.integers(narrow.elements(), -2, 2), winners(narrow, kHalvingPool),
          dice_.integers(second.filter().shape.elements(), -2, 2), winners(wide, kHalvingPool)});
   }

@@ -92,9 +92,9 @@ void check_kernels(Device& device, const Registry& registry, int stride) {
     const int first = storage == DType::kBfloat16 ? 1 % own_stride : 0;
     int accepted = 0;
     for (const Case& test_case : all_cases()) {
-      if (test_case.problem.op->name() != implementation.op || implementation.refusal(test_case.problem, roomy))
+      if (test_case.problem.op->name() != implementation.op || implementation.why_not(test_case.problem, roomy))
         continue;
-      if (accepted++ % own_stride != first || implementation.refusal(test_case.problem, target)) continue;
+      if (accepted++ % own_stride != first || implementation.why_not(test_case.problem, target)) continue;
       const Case& typed = is_16_bit(storage) ? in_16_bits(test_case, storage) : test_case;
       INFO(describe(typed.problem));
       CHECK(fault_in(device, implementation, typed) == "");

@@ -78,7 +78,7 @@ Measurement measure(Device& device, LargeCase& test, const Implementation& kerne
 const Implementation* find_default(const Backend& backend, const Problem& problem, Precision precision) {
   for (const Implementation& own : *backend.registry) {
     if (own.op != problem.op->name() || (own.precision != precision && own.precision != Precision::kFp32)) continue;
-    if (own.storage == storage_of(problem) && !own.refusal(problem, backend.target)) return &own;
+    if (own.storage == storage_of(problem) && !own.why_not(problem, backend.target)) return &own;
   }
   return nullptr;
 }
@@ -110,7 +110,7 @@ Contest hold_contest(Device& device, const Problem& problem, const Candidates& k
   Contest contest{problem};
   for (const Implementation* kernel : kernels) {
     if (rules.should_stop()) break;
-    const Refusal refusal = kernel->refusal(problem, device.backend().target);
+    const Refusal refusal = kernel->why_not(problem, device.backend().target);
     contest.ranking.push_back(refusal ? Measurement{kernel, Outcome::kRefused, *refusal}
                                       : measure(device, test, *kernel, rules));
     contest.ranking.back().is_default =

@@ -179,6 +179,7 @@ std::vector<LayerProblem> problems_in_net(RunSpec spec, const Selector& selector
 
   spec.train_images = spec.batch_size;
   const bool wants_all = std::ranges::count(ops, kEveryOp) > 0;
+  spec.pack_argmax = wants_all;  // an op that is asked for by name is a contest, which all its kernels may enter
   for (const bool as_trained : {true, false}) {
     const RunPlan plan = plan_run(spec, selector);
     const Graph& graph = plan.steps.at(0).schedule.graph;

@@ -1,5 +1,8 @@
 #include "tools/verify/device_tensor.hpp"
 
+#include <type_traits>
+#include <utility>
+
 namespace engine {
 
 Buffer poisoned_buffer(Device& device, Index bytes) {
@@ -16,13 +19,17 @@ DeviceTensor::DeviceTensor(Device& device, const TensorType& type)
 
 DeviceTensor::DeviceTensor(Device& device, const TensorType& type, const Array& values) : DeviceTensor(device, type) {
   const Array packed = layout_->pack<double>(type, values);
-  with_element_type(type.dtype,
-                    [&]<class T>(T) { device.upload<T>(data(), std::vector<T>(packed.begin(), packed.end())); });
+  with_element_type(type.dtype, [&]<class T>(T) {
+    std::vector<T> host(packed.begin(), packed.end());
+    if constexpr (std::is_same_v<T, std::uint8_t>) host = to_device_bytes(type.dtype, std::move(host));
+    device.upload<T>(data(), host);
+  });
 }
 
 Array DeviceTensor::stored() const {
   return with_element_type(type_.dtype, [&]<class T>(T) {
-    const std::vector<T> host = device_->download<T>(data(), layout_->elements(type_));
+    std::vector<T> host = device_->download<T>(data(), layout_->bytes(type_) / Index{sizeof(T)});
+    if constexpr (std::is_same_v<T, std::uint8_t>) host = from_device_bytes(type_.dtype, std::move(host));
     return Array(host.begin(), host.end());
   });
 }

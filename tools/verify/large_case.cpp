@@ -62,7 +62,7 @@ Array draw_input(const Problem& problem, std::size_t index, std::mt19937& genera
   };
   if (type.dtype == DType::kInt32) return draw(0, 9);  // labels
   if (type.dtype == DType::kUint8 && type.role == Role::kPlain) return draw(0, 255);
-  if (type.dtype == DType::kUint8) {  // winners
+  if (!is_floating(type.dtype)) {  // winners
     return draw(0, (is_any<PoolOp>(problem) ? problem.as<PoolOp>().window : kHalvingPool).taps() - 1);
   }
   // The gradient between the two layers is rounded to as few as 8 bits, which these keep exact.
@@ -145,14 +145,14 @@ void LargeCase::for_each_stored(const TensorType& type, const Array& values, Vis
 }
 
 LargeCase::Bytes LargeCase::pack(const TensorType& type, const Array& values) const {
-  Bytes bytes(layout_.bytes(type));
+  Bytes bytes(layout_.elements(type) * size_of(type.dtype));
   with_element_type(type.dtype, [&]<class T>(T) {
     for_each_stored(type, values, [&](const Shape&, Index offset, double value) {
       const auto element = static_cast<T>(value);
       std::memcpy(&bytes[offset * sizeof(T)], &element, sizeof(T));
     });
   });
-  return bytes;
+  return to_device_bytes(type.dtype, std::move(bytes));
 }
 
 LargeCase::LargeCase(Device& device, Problem problem)
@@ -233,7 +233,8 @@ std::string LargeCase::fault(const Implementation& implementation) const {
   };
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
     const TensorType& type = problem_.outputs[index];
-    const std::string fault = difference(type, read(outputs_[index], type), expected_outputs_[index], tolerance);
+    const Bytes actual = from_device_bytes(type.dtype, read(outputs_[index], type));
+    const std::string fault = difference(type, actual, expected_outputs_[index], tolerance);
     if (!fault.empty()) return fmt::format("output {} {}", index, fault);
   }
   for (std::size_t index = 0; index < inputs_.size(); ++index) {

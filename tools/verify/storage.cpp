@@ -7,6 +7,7 @@
 #include "core/ops/conv.hpp"
 #include "core/ops/load_batch.hpp"
 #include "core/ops/mlp.hpp"
+#include "core/ops/pool.hpp"
 
 namespace engine {
 namespace {
@@ -25,6 +26,23 @@ bool is_activation(const Problem& problem, std::size_t input) {
 }
 
 }  // namespace
+
+std::vector<std::uint8_t> to_device_bytes(DType dtype, std::vector<std::uint8_t> bytes) {
+  if (dtype != DType::kUint4) return bytes;
+  std::vector<std::uint8_t> packed((bytes.size() + 1) / 2);
+  for (std::size_t index = 0; index < bytes.size(); ++index) packed[index / 2] |= (bytes[index] & 0xf) << index % 2 * 4;
+  return packed;
+}
+
+std::vector<std::uint8_t> from_device_bytes(DType dtype, std::vector<std::uint8_t> bytes) {
+  if (dtype != DType::kUint4) return bytes;
+  std::vector<std::uint8_t> unpacked(2 * bytes.size());
+  for (std::size_t index = 0; index < unpacked.size(); ++index) {
+    const std::uint8_t tap = bytes[index / 2] >> index % 2 * 4 & 0xf;
+    unpacked[index] = tap == 0xf ? kNoWinner : tap;
+  }
+  return unpacked;
+}
 
 double rounded_to(DType dtype, double value) {
   return with_element_type(dtype, [&]<class T>(T) { return static_cast<double>(static_cast<T>(value)); });

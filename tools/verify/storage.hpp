@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "core/float16.hpp"
 #include "core/graph/op.hpp"
@@ -28,6 +29,11 @@ auto with_element_type(DType dtype, Body body) {
   if (dtype == DType::kBfloat16) return body(Encoded<encode_bf16, decode_bf16>{});
   return dtype == DType::kInt32 ? body(std::int32_t{}) : body(std::uint8_t{});
 }
+
+// The host keeps a byte for each element of a packed argmax. These two go to and from the device's form, and leave
+// any other type as it is.
+std::vector<std::uint8_t> to_device_bytes(DType dtype, std::vector<std::uint8_t> bytes);
+std::vector<std::uint8_t> from_device_bytes(DType dtype, std::vector<std::uint8_t> bytes);
 
 // The nearest number that this type holds.
 double rounded_to(DType dtype, double value);

@@ -27,11 +27,12 @@ struct ChainedTiles {
 // of pixels, since a whole row would not leave registers for the filters' gradients, and adds it to those at once.
 // The right half is the mirror image of the left, so one loop serves both.
 // Limit: the tensor cores, and in tf32 shared memory as much.
-template <class T>
+template <class T, bool Packed>
 __global__ void __launch_bounds__(32 * kChainedWarps)
     conv_dgrad_wgrad_mma(const T* __restrict__ next_dy, const std::uint8_t* __restrict__ next_argmax,
                          const float* __restrict__ next_filter, const std::uint8_t* __restrict__ argmax,
                          const T* __restrict__ x, float* __restrict__ parts, Sizes sizes) {
+  using Argmax = WideArgmax<4, Packed>;
   using Dgrad = typename ChainedTiles<T>::Dgrad;
   using Images = typename ChainedTiles<T>::Images;
   ChainedTiles<T>& tiles = shared_memory<ChainedTiles<T>>();
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(32 * kChainedWarps)
 #pragma unroll
       for (int i = 0; i < 2 * kHalfRow; ++i) {
         const Index offset = sizes.offset(image + i % 2, y * kWideSide + mirrored(i / 2, kWideSide)) + channel;
-        taps[i / 2][i % 2] = *reinterpret_cast<const unsigned*>(argmax + offset);
+        taps[i / 2][i % 2] = Argmax::load(argmax, offset);
       }
 
       float dx[kHalfRow][2][4] = {};
@@ -86,8 +87,8 @@ __global__ void __launch_bounds__(32 * kChainedWarps)
 #pragma unroll
       for (int i = 0; i < kHalfRow; ++i) {
         UnpooledWindow<T> window;
-        window.fill([&](int c, int n) { return to_register<T>(dx[i][c / 2] + c % 2 * 2 + n); }, taps[i],
-                    sizes.batch - image);
+        window.fill([&](int c, int n) { return to_register<T>(dx[i][c / 2] + c % 2 * 2 + n); },
+                    {Argmax::unpack(taps[i][0]), Argmax::unpack(taps[i][1])}, sizes.batch - image);
         gradients.add(window, tiles.images, Images::corner(y, mirrored(i, kWideSide)));
       }
     }
@@ -125,7 +126,9 @@ struct ChainedMma {
   static void run(const Call& call) {
     const Sizes sizes = sizes_of(call.problem);
     const Grid blocks = grid(sizes, *call.target);
-    launch(call, conv_dgrad_wgrad_mma<T>, blocks, call.input<T>(0), call.input<std::uint8_t>(1), call.input(2),
+    const auto kernel =
+        has_packed_argmax(call.problem) ? conv_dgrad_wgrad_mma<T, true> : conv_dgrad_wgrad_mma<T, false>;
+    launch(call, kernel, blocks, call.input<T>(0), call.input<std::uint8_t>(1), call.input(2),
            call.input<std::uint8_t>(3), call.input<T>(4), static_cast<float*>(call.workspace), sizes);
     launch_sum_filter_columns(call, sizes, blocks.blocks_y * kChainedWarps);
   }

@@ -31,6 +31,7 @@ Refusal supports_few_inputs(const Problem& problem, const Target& /*target*/) {
 
 Refusal supports_few_outputs(const Problem& problem, const Target& /*target*/) {
   const ConvSpec& spec = problem.as<ConvOp>().spec;
+  if (has_packed_argmax(problem)) return "its kernel for few outputs takes no packed argmax";
   if (is_5x5_over(spec, kWideSide) && spec.input.c >= kMinWidth && spec.channels == kOutputs) return {};
   return "its kernel for few outputs takes a 5x5 filter over 14x14 pixels, from 32 or more channels to 16";
 }

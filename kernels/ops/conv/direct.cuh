@@ -63,7 +63,8 @@ Implementation describe_pass(std::string_view op, std::string_view name, Precisi
                         .refusal = Pass::supports,
                         .workspace_bytes = Pass::workspace_bytes,
                         .precision = precision,
-                        .storage = storage_of(precision)};
+                        .storage = storage_of(precision),
+                        .takes_packed_argmax = true};
 }
 
 template <template <class> class Pass>
@@ -86,17 +87,40 @@ void register_few_outputs_wgrad(Registry& registry);
 void register_few_outputs_dgrad(Registry& registry);
 void register_chained_wgrad(Registry& registry);
 
+// The argmax of the wide activation is stored as a byte for each value or, Packed, as 4 bits. Either way, a kernel sees
+// a word with a byte for each of its 2 or 4 neighbouring channels.
+template <int Channels, bool Packed>
+struct WideArgmax {
+  static constexpr int kBytes = Packed ? Channels / 2 : Channels;
+  using Stored =
+      std::conditional_t<kBytes == 4, std::uint32_t, std::conditional_t<kBytes == 2, std::uint16_t, std::uint8_t>>;
+
+  static __device__ __forceinline__ void store(std::uint8_t* argmax, Index offset, unsigned taps) {
+    const unsigned digits = taps & 0x0f0f0f0f;
+    *reinterpret_cast<Stored*>(argmax + (offset >> Packed)) =
+        Packed ? __byte_perm(digits | digits >> 4, 0, 0x20) : taps;
+  }
+
+  // Loading and unpacking are two steps, so that a kernel can load ahead without waiting for the result.
+  static __device__ __forceinline__ unsigned load(const std::uint8_t* argmax, Index offset) {
+    return *reinterpret_cast<const Stored*>(argmax + (offset >> Packed));
+  }
+  static __device__ __forceinline__ unsigned unpack(unsigned stored) {
+    return Packed ? __byte_perm(0x03020100, kNoWinner * 0x01010101U, stored) : stored;
+  }
+};
+
 struct Pooled {
   float value;
-  std::uint8_t argmax;
+  unsigned argmax;
 };
 
 // ReLU is a zero that every tap has to beat. The first tap wins a tie, and NaN beats everything.
 __device__ __forceinline__ Pooled relu_pool(const float (&window)[4]) {
   Pooled best{0, kNoWinner};
 #pragma unroll
-  for (int tap = 0; tap < 4; ++tap) {
-    if (window[tap] > best.value || isnan(window[tap])) best = {window[tap], static_cast<std::uint8_t>(tap)};
+  for (unsigned tap = 0; tap < 4; ++tap) {
+    if (window[tap] > best.value || isnan(window[tap])) best = {window[tap], tap};
   }
   return best;
 }

@@ -48,10 +48,11 @@ __device__ __forceinline__ void load_elements(FragmentB (&b)[2][16 / kMmaK<T>], 
 // row of the filter. The window's four pixels have accumulators of their own, so a lane pools with no shuffle, and is
 // left with four neighbouring channels of two images.
 // Limit: writing the output in tf32; in 16 bits, the integer instructions that pool it.
-template <class T>
+template <class T, bool Packed>
 __global__ void __launch_bounds__(kFewInputsThreads, 3)
     conv_fprop_few_inputs_mma(const T* __restrict__ x, const float* __restrict__ filter, const float* __restrict__ bias,
                               T* __restrict__ pooled, std::uint8_t* __restrict__ argmax, Sizes sizes) {
+  using Argmax = WideArgmax<4, Packed>;
   using Tile = ImageTile<T>;
   constexpr int kSteps = 16 / kMmaK<T>;
   __shared__ Tile tile;
@@ -125,7 +126,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 3)
         if (!in_bounds || image + n >= sizes.batch) continue;
         const Index own = offset + Index{n} * kWidePixels * sizes.width;
         store_channels(pooled + own, values);
-        *reinterpret_cast<unsigned*>(argmax + own) = taps;
+        Argmax::store(argmax, own, taps);
       }
     }
   }
@@ -136,10 +137,12 @@ constexpr int kFpropFmaChannels = 64;
 // Each thread computes two channels, and the block's warps take turns at the pooling windows. All lanes read the same
 // pixel, which shared memory broadcasts: 36 loads feed 600 multiply-adds.
 // Limit: the multiply-adds themselves.
+template <bool Packed>
 __global__ void __launch_bounds__(kFewInputsThreads, 2)
     conv_fprop_few_inputs_fma(const float4* __restrict__ x, const float4* __restrict__ filter,
                               const float* __restrict__ bias, float* __restrict__ pooled,
                               std::uint8_t* __restrict__ argmax, Sizes sizes) {
+  using Argmax = WideArgmax<2, Packed>;
   __shared__ float4 image[kImagePixels];
   const int wanted = blockIdx.x * kFpropFmaChannels + threadIdx.x % 32 * 2;
   const int channel = min(wanted, sizes.width - 2);
@@ -180,7 +183,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 2)
       const Pooled second = relu_pool(acc[1]);
       const Index offset = sizes.offset(n, window) + channel;
       *reinterpret_cast<float2*>(pooled + offset) = {first.value, second.value};
-      *reinterpret_cast<uchar2*>(argmax + offset) = {first.argmax, second.argmax};
+      Argmax::store(argmax, offset, first.argmax | second.argmax << 8);
     }
   }
 }
@@ -196,8 +199,10 @@ struct FewInputsFpropMma : FewInputsFprop {
     const Sizes sizes = sizes_of(call.problem);
     const Index tiles = ceil_div(sizes.width, kFewInputsThreads);
     const int splits = choose_splits(tiles, ImageTile<T>::count(sizes.batch), 3, *call.target);
-    launch(call, conv_fprop_few_inputs_mma<T>, {.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads},
-           call.input<T>(0), call.input(1), call.input(2), call.output<T>(0), call.output<std::uint8_t>(1), sizes);
+    const auto kernel =
+        has_packed_argmax(call.problem) ? conv_fprop_few_inputs_mma<T, true> : conv_fprop_few_inputs_mma<T, false>;
+    launch(call, kernel, {.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads}, call.input<T>(0),
+           call.input(1), call.input(2), call.output<T>(0), call.output<std::uint8_t>(1), sizes);
   }
 };
 
@@ -206,9 +211,10 @@ struct FewInputsFpropFma : FewInputsFprop {
     const Sizes sizes = sizes_of(call.problem);
     const Index tiles = ceil_div(sizes.width, kFpropFmaChannels);
     const int splits = choose_splits(tiles, sizes.batch, 2, *call.target);
-    launch(call, conv_fprop_few_inputs_fma, {.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads},
-           call.input<float4>(0), call.input<float4>(1), call.input(2), call.output(0), call.output<std::uint8_t>(1),
-           sizes);
+    const auto kernel =
+        has_packed_argmax(call.problem) ? conv_fprop_few_inputs_fma<true> : conv_fprop_few_inputs_fma<false>;
+    launch(call, kernel, {.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads}, call.input<float4>(0),
+           call.input<float4>(1), call.input(2), call.output(0), call.output<std::uint8_t>(1), sizes);
   }
 };
 

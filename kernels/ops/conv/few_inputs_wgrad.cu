@@ -24,10 +24,11 @@ constexpr int kWindowsAhead = kIsTf32<T> ? 4 : 2;
 // Each warp sums the gradients of 32 filters. M is channels, N is a filter's elements, and K is images. The gradient
 // goes from global memory straight to the lane that needs it, a few windows ahead of its use.
 // Limit: reading that gradient.
-template <class T>
+template <class T, bool Packed>
 __global__ void __launch_bounds__(kFewInputsThreads, kWgradBlocksPerSm<T>)
     conv_wgrad_few_inputs_mma(const T* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
                               const T* __restrict__ x, float* __restrict__ parts, Sizes sizes) {
+  using Argmax = WideArgmax<4, Packed>;
   using Tile = ImageTile<T>;
   constexpr int kAhead = kWindowsAhead<T>;
   __shared__ Tile tile;
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, kWgradBlocksPerSm<T>)
 #pragma unroll
       for (int n = 0; n < 2; ++n) {
         window.values[n] = load_channels(dy + offsets[n]);
-        window.argmax[n] = *reinterpret_cast<const unsigned*>(argmax + offsets[n]);
+        window.argmax[n] = Argmax::load(argmax, offsets[n]);
         offsets[n] += sizes.width;
       }
     };
@@ -66,8 +67,8 @@ __global__ void __launch_bounds__(kFewInputsThreads, kWgradBlocksPerSm<T>)
 #pragma unroll
       for (int i = 0; i < kAhead; ++i) {
         UnpooledWindow<T> window;
-        window.fill([&](int c, int n) { return across_images(ahead[i].values + n, c); }, ahead[i].argmax,
-                    sizes.batch - image);
+        window.fill([&](int c, int n) { return across_images(ahead[i].values + n, c); },
+                    {Argmax::unpack(ahead[i].argmax[0]), Argmax::unpack(ahead[i].argmax[1])}, sizes.batch - image);
         if (first + kAhead < Tile::kWindows) load_next(ahead[i]);
         acc.add(window, tile, Tile::corner(first + i));
       }
@@ -100,9 +101,11 @@ constexpr int kWgradFmaChannels = 64;
 // a warp have different argmaxes, so skipping the zeros would cost a load from shared memory for each multiply-add.
 // Multiplying them lets all lanes read the same pixel: 36 loads feed 600 multiply-adds.
 // Limit: the multiply-adds themselves.
+template <bool Packed>
 __global__ void __launch_bounds__(kFewInputsThreads, 2)
     conv_wgrad_few_inputs_fma(const float* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
                               const float4* __restrict__ x, PartialGradients parts, Sizes sizes) {
+  using Argmax = WideArgmax<2, Packed>;
   constexpr int kWarps = kFewInputsThreads / 32;
   __shared__ float4 image[kImagePixels];
   const int lane = threadIdx.x % 32;
@@ -115,7 +118,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 2)
   for (int n = blockIdx.y; n < sizes.batch; n += gridDim.y) {
     Index offset = sizes.offset(n, warp) + channel;
     Floats<2> next_values = load_floats<2>(dy + offset);
-    unsigned next_argmax = *reinterpret_cast<const std::uint16_t*>(argmax + offset);
+    unsigned next_argmax = Argmax::load(argmax, offset);
     __syncthreads();
     load_image(image, x, n);
     __syncthreads();
@@ -124,7 +127,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 2)
       float unpooled[2][4];
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        const unsigned own_argmax = next_argmax >> 8 * i & 0xff;
+        const unsigned own_argmax = Argmax::unpack(next_argmax) >> 8 * i & 0xff;
 #pragma unroll
         for (int tap = 0; tap < 4; ++tap) unpooled[i][tap] = own_argmax == tap ? next_values.values[i] : 0;
         if (own_argmax != kNoWinner) bias_acc[i] += next_values.values[i];
@@ -132,7 +135,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 2)
       if (window + kWarps < kWidePixels) {
         offset += Index{kWarps} * sizes.width;
         next_values = load_floats<2>(dy + offset);
-        next_argmax = *reinterpret_cast<const std::uint16_t*>(argmax + offset);
+        next_argmax = Argmax::load(argmax, offset);
       }
 
       const float4* patch = image + 2 * (window / kWideSide * kImageSide + window % kWideSide);
@@ -202,7 +205,9 @@ struct FewInputsWgradMma {
   static void run(const Call& call) {
     const Sizes sizes = sizes_of(call.problem);
     const Grid blocks = grid(sizes, *call.target);
-    launch(call, conv_wgrad_few_inputs_mma<T>, blocks, call.input<T>(0), call.input<std::uint8_t>(1), call.input<T>(2),
+    const auto kernel =
+        has_packed_argmax(call.problem) ? conv_wgrad_few_inputs_mma<T, true> : conv_wgrad_few_inputs_mma<T, false>;
+    launch(call, kernel, blocks, call.input<T>(0), call.input<std::uint8_t>(1), call.input<T>(2),
            static_cast<float*>(call.workspace), sizes);
     launch_sum_filter_columns(call, sizes, blocks.blocks_y);
   }
@@ -221,8 +226,10 @@ struct FewInputsWgradFma {
   static void run(const Call& call) {
     const Sizes sizes = sizes_of(call.problem);
     const int count = splits(sizes, *call.target);
-    launch(call, conv_wgrad_few_inputs_fma, {.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads},
-           call.input(0), call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
+    const auto kernel =
+        has_packed_argmax(call.problem) ? conv_wgrad_few_inputs_fma<true> : conv_wgrad_few_inputs_fma<false>;
+    launch(call, kernel, {.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads}, call.input(0),
+           call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
     sum_partial_gradients(call, count);
   }
 };
