@@ -1,4 +1,5 @@
-// Fusion, rung 3: convolution, bias, ReLU and pooling in one kernel. Training uses this one.
+// Fusion, rung 3: convolution, bias, ReLU and pooling in one kernel. Training uses this one, where no direct
+// kernel (ops/conv/direct.cuh) takes the shape.
 //
 // The product visits pixels window by window, so the four rows of a thread's patch are one pooling window. The thread
 // pools in its registers, and writes 5 bytes where the convolution alone would write 16.
