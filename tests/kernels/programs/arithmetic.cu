@@ -57,7 +57,8 @@ std::span<Input> make_inputs() {
   std::size_t at = 0;
   for (const float real : reals) inputs[at++].real = real;
   for (const std::int64_t integer : integers) inputs[at++].signed_wide = integer;
-  for (; at < 56; ++at) inputs[at].precise = std::ldexp(static_cast<double>(random() >> 11), -45 - static_cast<int>(random() % 30));
+  for (; at < 56; ++at)
+    inputs[at].precise = std::ldexp(static_cast<double>(random() >> 11), -45 - static_cast<int>(random() % 30));
   return inputs;
 }
 
@@ -77,14 +78,15 @@ void check(const char* text, int line) {
 
 std::vector<void (*)()> checks;
 
+#define INPUTS [[maybe_unused]] Input a, [[maybe_unused]] Input b, [[maybe_unused]] Input c
 #define JOIN(a, b) a##b
 #define NAMED(name, line) JOIN(name, line)
-#define MATCHES(device_formula, host_formula)                                              \
-  struct NAMED(Formula, __LINE__) {                                                        \
-    __device__ static auto on_device(Input a, Input b, Input c) { return device_formula; } \
-    static auto on_host(Input a, Input b, Input c) { return host_formula; }                \
-  };                                                                                       \
-  [[maybe_unused]] const bool NAMED(added, __LINE__) =                                     \
+#define MATCHES(device_formula, host_formula)                           \
+  struct NAMED(Formula, __LINE__) {                                     \
+    __device__ static auto on_device(INPUTS) { return device_formula; } \
+    static auto on_host(INPUTS) { return host_formula; }                \
+  };                                                                    \
+  [[maybe_unused]] const bool NAMED(added, __LINE__) =                  \
       (checks.push_back([] { check<NAMED(Formula, __LINE__)>(#device_formula, __LINE__); }), true)
 #define SAME(formula) MATCHES(formula, formula)
 
@@ -115,6 +117,7 @@ __host__ __device__ __nv_bfloat16 bfloat_of(Input input) {
 }
 __host__ __device__ double exact(__half value) { return __half2float(value); }
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): each line adds itself to the checks.
 // clang-format off
 SAME(a.word * b.word + c.word);
 SAME(a.wide * b.wide - c.wide);
@@ -166,6 +169,7 @@ MATCHES(__high2float(__hmul2(__halves2half2(half_of(b), half_of(a)), __half2half
 MATCHES(__hlt(half_of(a), half_of(c)), exact(half_of(a)) < exact(half_of(c)));
 MATCHES(__bfloat162float(__hadd(bfloat_of(a), bfloat_of(c))), __bfloat162float(__float2bfloat16(__bfloat162float(bfloat_of(a)) + __bfloat162float(bfloat_of(c)))));
 // clang-format on
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 }  // namespace
 

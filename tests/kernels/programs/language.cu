@@ -8,7 +8,7 @@
 __constant__ int primes[4] = {2, 3, 5, 7};
 __device__ const int* third_prime = &primes[2];
 __device__ int lock, guarded, flag;
-__managed__ int answer = 41;
+__device__ __managed__ int answer = 41;
 
 namespace {
 

@@ -5,7 +5,7 @@ namespace {
 
 __global__ void add(int* value, int term) { *value += term; }
 __global__ void __launch_bounds__(64) bounded() {}
-__global__ void use_shared(int* value) {
+__global__ void use_shared(const int* value) {
   extern __shared__ int words[];
   words[*value] = 1;
 }
