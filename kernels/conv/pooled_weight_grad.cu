@@ -100,7 +100,6 @@ struct PackedTap {
 
   constexpr std::uint64_t bits() const {
     std::uint64_t won = 0;
-#pragma unroll
     for (int i = 0; i < kQuad; ++i) {
       if ((winners >> 8 * i & 0xff) == tap) won |= std::uint64_t{0xffff} << 16 * i;
     }
