@@ -228,7 +228,7 @@ struct FewInputsWgradFma {
     const int count = splits(sizes, *call.target);
     const auto kernel =
         has_packed_argmax(call.problem) ? conv_wgrad_few_inputs_fma<true> : conv_wgrad_few_inputs_fma<false>;
-    launch(call, kernel, {.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads}, call.input(0),
+    launch(call, kernel, Grid{.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads}, call.input(0),
            call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
     sum_partial_gradients(call, count);
   }

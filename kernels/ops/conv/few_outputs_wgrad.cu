@@ -288,8 +288,9 @@ struct FewOutputsWgradFma {
   static void run(const Call& call) {
     const Sizes sizes = sizes_of(call.problem);
     const int count = splits(sizes, *call.target);
-    launch(call, conv_wgrad_few_outputs_fma, {.blocks_x = tiles(sizes), .blocks_y = count, .threads = kWgradFmaThreads},
-           call.input<float4>(0), call.input<unsigned>(1), call.input(2), partial_gradients(call, count), sizes);
+    launch(call, conv_wgrad_few_outputs_fma,
+           Grid{.blocks_x = tiles(sizes), .blocks_y = count, .threads = kWgradFmaThreads}, call.input<float4>(0),
+           call.input<unsigned>(1), call.input(2), partial_gradients(call, count), sizes);
     sum_partial_gradients(call, count);
   }
 };
