@@ -142,7 +142,10 @@ TEST_CASE_FIXTURE(Workplace, "bench checks every op of a net, and on the emulato
   CHECK(contains(out, "modelled"));
   CHECK(contains(out, ".cu"));
   const Json problems = Json::parse(read("run.json"))["problems"];
-  CHECK(problems.size() > 15);
+  for (const std::string op : {"load_batch", "conv_relu_pool", "mlp", "mlp_grad", "sgd"}) {
+    INFO(op);
+    CHECK(std::ranges::any_of(problems, [&](const Json& problem) { return problem["op"] == op; }));
+  }
   for (const Json& problem : problems) {
     const Json& kernels = problem["kernels"];
     INFO(problem["problem"]);
@@ -151,6 +154,12 @@ TEST_CASE_FIXTURE(Workplace, "bench checks every op of a net, and on the emulato
     CHECK(kernels[0]["ms"].is_null());
     CHECK(kernels[0]["modelled"]["global_sectors"] > 0);
   }
+}
+
+TEST_CASE_FIXTURE(Workplace, "bench lists a name once, though it has kernels for other shapes") {
+  run("bench conv_relu_pool --net naive --width 32 --layer conv1 --device emu --only direct_fma --json run.json");
+  CHECK(Json::parse(read("run.json"))["problems"][0]["kernels"].size() == 1);
+  CHECK(text("/problems/0/kernels/0/outcome") == "\"right\"");
 }
 
 TEST_CASE_FIXTURE(Workplace, "bench ranks the GEMM ladder from its top rung down") {
