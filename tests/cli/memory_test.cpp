@@ -65,8 +65,8 @@ TEST_CASE_FIXTURE(Workplace, "a plan for a card counts the data set and the driv
     CHECK(sum == number(plan + "/planned_bytes"));
   }
   CHECK(text("/by_layer/1/layer") == "\"conv1\"");
-  CHECK(number("/by_layer/1/activations") == 128.0 * 2048 * 14 * 14 * 5);  // a float and a winner's byte
-  CHECK(number("/by_layer/1/state") == 3 * 4.0 * 2048 * (5 * 5 * 4 + 1));  // colours are padded to four
+  CHECK(number("/by_layer/1/activations") == 128.0 * 2048 * 14 * 14 * 4.5);  // a float and a packed argmax
+  CHECK(number("/by_layer/1/state") == 3 * 4.0 * 2048 * (5 * 5 * 4 + 1));    // colours are padded to four
 
   const auto widest = static_cast<Index>(number("/max_width"));
   for (const Index width : {widest, widest + 1}) {
@@ -75,6 +75,13 @@ TEST_CASE_FIXTURE(Workplace, "a plan for a card counts the data set and the driv
     CHECK(text("/fits") == (width == widest ? "true" : "false"));
   }
   CHECK(contains(run(fmt::format("plan --net naive --width {} --target gtx1050ti", widest + 1)), "--input pinned"));
+}
+
+TEST_CASE_FIXTURE(Workplace, "the widest NaiveNet on a T4 needs little but its first activation and its weights") {
+  run("plan --net naive --target t4 --data builtin --json run.json");
+  CHECK(number("/max_width") >= 130'000);
+  run("plan --net naive --target t4 --data builtin --json run.json --kernels fusion=3");
+  CHECK(number("/max_width") >= 117'860);
 }
 
 TEST_CASE_FIXTURE(Workplace, "a card may be described") {

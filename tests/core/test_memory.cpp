@@ -104,7 +104,7 @@ TEST_CASE("on the CPU, DenseNet's concatenations and their gradients copy nothin
 TEST_CASE("plans past 2^31 elements do not overflow") {
   for (const Selector& selector : selectors()) {
     for (const Index width : {Index{100'000}, Index{1} << 25}) {
-      CHECK(plan_run(naive_on_cifar(width), selector).planned_bytes() > width * 128 * 14 * 14 * 5);
+      CHECK(plan_run(naive_on_cifar(width), selector).planned_bytes() > width * 128 * 14 * 14 * 9 / 2);
     }
   }
 }

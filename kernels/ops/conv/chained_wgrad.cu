@@ -1,8 +1,6 @@
 // The input gradient of the layer with few outputs, fed straight into the weight gradient of the layer with few inputs.
 // The gradient between them is the net's largest, and here it never leaves the registers. That works because the first
 // GEMM leaves a lane four channels of two images, which is just what the second wants of it.
-#include <algorithm>
-
 #include "kernels/ops/conv/dgrad_tiles.cuh"
 #include "kernels/ops/conv/filter_gradients.cuh"
 #include "kernels/ops/conv/split_k.cuh"
@@ -140,17 +138,11 @@ template <class T>
 struct ChainedApart {
   static constexpr auto supports = ChainedMma<T>::supports;
 
-  static Implementation own_type_of(void (*register_all)(Registry&)) {
-    Registry all;
-    register_all(all);
-    return *std::ranges::find(all, kMmaPrecision<T>, &Implementation::precision);
-  }
-
   static Index between_bytes(const Problem& dgrad) { return round_up(nhwc_layout().bytes(dgrad.outputs[0]), 128); }
 
   static Index workspace_bytes(const Problem& problem, const Target& target) {
     const auto [dgrad, wgrad] = passes_of(problem);
-    return between_bytes(dgrad) + own_type_of(register_few_inputs_wgrad).workspace_bytes(wgrad, target);
+    return between_bytes(dgrad) + few_inputs_wgrad(kMmaPrecision<T>).workspace_bytes(wgrad, target);
   }
 
   static void run(const Call& call) {
@@ -158,18 +150,17 @@ struct ChainedApart {
     const std::vector<void*>& in = call.inputs;
     void* between = call.workspace;
     void* rest = static_cast<std::byte*>(between) + between_bytes(dgrad);
-    own_type_of(register_few_outputs_dgrad)
-        .launch(Call{dgrad, {in[0], in[1], in[2]}, {between}, nullptr, call.target, call.stream, {}});
-    own_type_of(register_few_inputs_wgrad)
-        .launch(Call{wgrad, {between, in[3], in[4]}, call.outputs, rest, call.target, call.stream, {}});
+    few_outputs_dgrad(kMmaPrecision<T>)
+        .run(Call{dgrad, {in[0], in[1], in[2]}, {between}, nullptr, call.target, call.stream, {}});
+    few_inputs_wgrad(kMmaPrecision<T>)
+        .run(Call{wgrad, {between, in[3], in[4]}, call.outputs, rest, call.target, call.stream, {}});
   }
 };
 
 }  // namespace
 
-void register_chained_wgrad(Registry& registry) {
-  register_mma<ChainedMma>(registry, "chained_conv_weight_grad");
-  register_mma<ChainedApart>(registry, "chained_conv_weight_grad", "two_passes");
-}
+Launcher chained_wgrad(Precision precision) { return mma_launcher<ChainedMma>(precision); }
+
+Launcher chained_wgrad_in_two_passes(Precision precision) { return mma_launcher<ChainedApart>(precision); }
 
 }  // namespace engine::gpu::direct

@@ -1,4 +1,5 @@
-// Which problems the direct convolutions take.
+// Which problems the direct convolutions take, and their entries in the registry.
+#include <algorithm>
 #include <string>
 
 #include "kernels/common/divisor.cuh"
@@ -8,12 +9,50 @@
 namespace engine::gpu::direct {
 namespace {
 
-// Below this, most lanes of a warp would have no channel, and the implicit GEMM is as good.
+// A warp has 32 channels or more, so below this most of its lanes would have none.
 constexpr Index kMinWidth = 32;
 
 bool is_5x5_over(const ConvSpec& spec, int side) {
   return spec.groups == 1 && spec.window == Window{.kernel = kFilterSide} && spec.input.h == side &&
          spec.input.w == side;
+}
+
+using Pass = Launcher (*)(Precision);
+
+// The two layers are the same ops, so one implementation stands for both, and chooses by the shape.
+template <Precision Arithmetic, Pass FewInputs, Pass FewOutputs = FewInputs>
+Implementation implementation(std::string_view op, std::string_view name) {
+  struct ByShape {
+    static Launcher of(const Problem& problem) {
+      return problem.as<ConvOp>().spec.input.c <= kColours ? FewInputs(Arithmetic) : FewOutputs(Arithmetic);
+    }
+    static void run(const Call& call) { of(call.problem).run(call); }
+    static Refusal supports(const Problem& problem, const Target& target) {
+      return of(problem).supports(problem, target);
+    }
+    static Index workspace_bytes(const Problem& problem, const Target& target) {
+      return of(problem).workspace_bytes(problem, target);
+    }
+  };
+  return Implementation{.op = op,
+                        .name = name,
+                        .launch = ByShape::run,
+                        .refusal = ByShape::supports,
+                        .workspace_bytes = ByShape::workspace_bytes,
+                        .precision = Arithmetic,
+                        .storage = storage_of(Arithmetic),
+                        .takes_packed_argmax = true};
+}
+
+template <Precision Arithmetic>
+void register_passes(Registry& registry) {
+  const std::string_view name = Arithmetic == Precision::kFp32 ? "direct_fma" : "direct_mma";
+  registry.push_back(implementation<Arithmetic, few_inputs_fprop, few_outputs_fprop>("conv_relu_pool", name));
+  registry.push_back(implementation<Arithmetic, few_inputs_wgrad, few_outputs_wgrad>("pooled_conv_weight_grad", name));
+  registry.push_back(implementation<Arithmetic, few_outputs_dgrad>("pooled_conv_input_grad", name));
+  if (Arithmetic == Precision::kFp32) return;
+  registry.push_back(implementation<Arithmetic, chained_wgrad>("chained_conv_weight_grad", name));
+  registry.push_back(implementation<Arithmetic, chained_wgrad_in_two_passes>("chained_conv_weight_grad", "two_passes"));
 }
 
 }  // namespace
@@ -47,12 +86,10 @@ Refusal supports_shared_bytes(Index bytes, const Target& target) {
 namespace engine::gpu {
 
 void register_direct_conv(Registry& registry) {
-  direct::register_few_inputs_fprop(registry);
-  direct::register_few_inputs_wgrad(registry);
-  direct::register_few_outputs_fprop(registry);
-  direct::register_few_outputs_wgrad(registry);
-  direct::register_few_outputs_dgrad(registry);
-  direct::register_chained_wgrad(registry);
+  direct::register_passes<Precision::kTf32>(registry);
+  direct::register_passes<Precision::kFp16>(registry);
+  direct::register_passes<Precision::kBf16>(registry);
+  direct::register_passes<Precision::kFp32>(registry);
 }
 
 }  // namespace engine::gpu

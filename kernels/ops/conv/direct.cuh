@@ -54,38 +54,38 @@ Refusal supports_few_inputs(const Problem& problem, const Target& target);
 Refusal supports_few_outputs(const Problem& problem, const Target& target);
 Refusal supports_shared_bytes(Index bytes, const Target& target);
 
-// A pass is a struct with the static functions `supports`, `workspace_bytes` and `run`.
-template <class Pass>
-Implementation describe_pass(std::string_view op, std::string_view name, Precision precision) {
-  return Implementation{.op = op,
-                        .name = name,
-                        .launch = Pass::run,
-                        .refusal = Pass::supports,
-                        .workspace_bytes = Pass::workspace_bytes,
-                        .precision = precision,
-                        .storage = storage_of(precision),
-                        .takes_packed_argmax = true};
+// One way to run one pass: the three functions of an Implementation.
+struct Launcher {
+  Refusal (*supports)(const Problem&, const Target&);
+  Index (*workspace_bytes)(const Problem&, const Target&);
+  void (*run)(const Call&);
+};
+
+template <class Functions>
+Launcher launcher_of() {
+  return {Functions::supports, Functions::workspace_bytes, Functions::run};
 }
 
-template <template <class> class Pass>
-void register_mma(Registry& registry, std::string_view op, std::string_view name = "direct_mma") {
-  registry.push_back(describe_pass<Pass<float>>(op, name, Precision::kTf32));
-  registry.push_back(describe_pass<Pass<__half>>(op, name, Precision::kFp16));
-  registry.push_back(describe_pass<Pass<__nv_bfloat16>>(op, name, Precision::kBf16));
+template <template <class> class Mma>
+Launcher mma_launcher(Precision precision) {
+  if (precision == Precision::kTf32) return launcher_of<Mma<float>>();
+  return precision == Precision::kFp16 ? launcher_of<Mma<__half>>() : launcher_of<Mma<__nv_bfloat16>>();
 }
 
-template <template <class> class MmaPass, class FmaPass>
-void register_pass(Registry& registry, std::string_view op) {
-  register_mma<MmaPass>(registry, op);
-  registry.push_back(describe_pass<FmaPass>(op, "direct_fma", Precision::kFp32));
+template <template <class> class Mma, class Fma>
+Launcher mma_or_fma_launcher(Precision precision) {
+  return precision == Precision::kFp32 ? launcher_of<Fma>() : mma_launcher<Mma>(precision);
 }
 
-void register_few_inputs_fprop(Registry& registry);
-void register_few_inputs_wgrad(Registry& registry);
-void register_few_outputs_fprop(Registry& registry);
-void register_few_outputs_wgrad(Registry& registry);
-void register_few_outputs_dgrad(Registry& registry);
-void register_chained_wgrad(Registry& registry);
+// The forward pass, the weight gradient and the input gradient. Each is in the file of its name.
+Launcher few_inputs_fprop(Precision precision);
+Launcher few_inputs_wgrad(Precision precision);
+Launcher few_outputs_fprop(Precision precision);
+Launcher few_outputs_wgrad(Precision precision);
+Launcher few_outputs_dgrad(Precision precision);
+// These two are for tensor cores only.
+Launcher chained_wgrad(Precision precision);
+Launcher chained_wgrad_in_two_passes(Precision precision);
 
 // The argmax of the wide activation is stored as a byte for each value or, Packed, as 4 bits. Either way, a kernel sees
 // a word with a byte for each of its 2 or 4 neighbouring channels.

@@ -221,8 +221,8 @@ struct FewInputsFpropFma : FewInputsFprop {
 
 }  // namespace
 
-void register_few_inputs_fprop(Registry& registry) {
-  register_pass<FewInputsFpropMma, FewInputsFpropFma>(registry, "conv_relu_pool");
+Launcher few_inputs_fprop(Precision precision) {
+  return mma_or_fma_launcher<FewInputsFpropMma, FewInputsFpropFma>(precision);
 }
 
 }  // namespace engine::gpu::direct

@@ -242,8 +242,8 @@ void launch_sum_filter_columns(const Call& call, Sizes sizes, Index splits) {
          static_cast<int>(splits));
 }
 
-void register_few_inputs_wgrad(Registry& registry) {
-  register_pass<FewInputsWgradMma, FewInputsWgradFma>(registry, "pooled_conv_weight_grad");
+Launcher few_inputs_wgrad(Precision precision) {
+  return mma_or_fma_launcher<FewInputsWgradMma, FewInputsWgradFma>(precision);
 }
 
 }  // namespace engine::gpu::direct

@@ -201,8 +201,8 @@ using FewOutputsDgradFma = FewOutputsDgrad<float, conv_dgrad_few_outputs_fma,
 
 }  // namespace
 
-void register_few_outputs_dgrad(Registry& registry) {
-  register_pass<FewOutputsDgradMma, FewOutputsDgradFma>(registry, "pooled_conv_input_grad");
+Launcher few_outputs_dgrad(Precision precision) {
+  return mma_or_fma_launcher<FewOutputsDgradMma, FewOutputsDgradFma>(precision);
 }
 
 }  // namespace engine::gpu::direct

@@ -270,8 +270,8 @@ using FewOutputsFpropFma = FewOutputsFprop<float, conv_fprop_few_outputs_fma,
 
 }  // namespace
 
-void register_few_outputs_fprop(Registry& registry) {
-  register_pass<FewOutputsFpropMma, FewOutputsFpropFma>(registry, "conv_relu_pool");
+Launcher few_outputs_fprop(Precision precision) {
+  return mma_or_fma_launcher<FewOutputsFpropMma, FewOutputsFpropFma>(precision);
 }
 
 }  // namespace engine::gpu::direct

@@ -297,8 +297,8 @@ struct FewOutputsWgradFma {
 
 }  // namespace
 
-void register_few_outputs_wgrad(Registry& registry) {
-  register_pass<FewOutputsWgradMma, FewOutputsWgradFma>(registry, "pooled_conv_weight_grad");
+Launcher few_outputs_wgrad(Precision precision) {
+  return mma_or_fma_launcher<FewOutputsWgradMma, FewOutputsWgradFma>(precision);
 }
 
 }  // namespace engine::gpu::direct
