@@ -83,7 +83,8 @@ std::optional<Node> mlp(const Graph& graph, const Node& last) {
   spec.input = flatten->op_if<Flatten>()->image;
   inputs[0] = flatten->inputs[0];
   outputs[0] = last.outputs[0];
-  return Node{std::make_shared<const Mlp>(spec), inputs, outputs, linear->layer + "-" + last.layer, last.pass};
+  const std::string layer = spec.layers[0] + '+' + spec.layers[1] + '+' + spec.layers[2];
+  return Node{std::make_shared<const Mlp>(spec), inputs, outputs, layer, last.pass};
 }
 
 // The batch norm `norm`, taking over `last`. Its statistics go on being written, for the backward pass.

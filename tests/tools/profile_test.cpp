@@ -87,6 +87,7 @@ TEST_CASE_FIXTURE(Workplace, "on the emulator, profile gives modelled counts by 
     }
   }
 
+  CHECK(contains(run(flags + "--layer fc2"), "\n  fc1+fc2+fc3 "));
   CHECK(sum_of(kernels, "/modelled/warp_instructions") == number("/modelled/warp_instructions"));
   CHECK(contains(out,
                  "Counts  " + text("/modelled/warp_instructions") + " warp instructions, 0 of them on tensor cores"));

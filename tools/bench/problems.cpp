@@ -136,7 +136,14 @@ std::string describe(const ConvSpec& spec) {
 }  // namespace
 
 bool is_under(std::string_view layer, const std::string& wanted) {
-  return KernelOverride{.subject = wanted}.names_layer(layer);
+  const KernelOverride rule{.subject = wanted};
+  // A node that runs several layers has all their names, as in fc1+fc2+fc3.
+  std::string_view rest = layer;
+  for (std::size_t plus = rest.find('+'); plus != std::string_view::npos; plus = rest.find('+')) {
+    if (rule.names_layer(rest.substr(0, plus))) return true;
+    rest.remove_prefix(plus + 1);
+  }
+  return rule.names_layer(rest) || rule.names_layer(layer);
 }
 
 std::string describe(const Problem& problem) {
