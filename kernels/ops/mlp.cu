@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kMlpThreads)
     activations[0][n][k] = x[sizes.offset(0, min(first_image + n, sizes.batch - 1), k)];
 
 #pragma unroll
-  for (int layer = 0; layer < kMlpLayers; ++layer) {
+  for (int layer = 0; layer < int{kMlpLayers}; ++layer) {
     const int vectors = sizes.features[layer] / 4;
     const int count = sizes.features[layer + 1];
     __syncthreads();

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(32 * kChainedWarps)
   using Argmax = WideArgmax<4, Packed>;
   using Dgrad = typename ChainedTiles<T>::Dgrad;
   using Images = typename ChainedTiles<T>::Images;
-  ChainedTiles<T>& tiles = shared_memory<ChainedTiles<T>>();
+  auto& tiles = shared_memory<ChainedTiles<T>>();
   if (!is_sm80_or_later()) return;
 
   const int lane = threadIdx.x % 32;
@@ -136,7 +136,9 @@ struct ChainedMma {
 // more warps on an SM, and only a card can say which matters more. This lets `--kernels fastest` ask it.
 template <class T>
 struct ChainedApart {
-  static constexpr auto supports = ChainedMma<T>::supports;
+  static Refusal supports(const Problem& problem, const Target& target) {
+    return ChainedMma<T>::supports(problem, target);
+  }
 
   static Index between_bytes(const Problem& dgrad) { return round_up(nhwc_layout().bytes(dgrad.outputs[0]), 128); }
 

@@ -189,7 +189,7 @@ __global__ void __launch_bounds__(kFewInputsThreads, 2)
 }
 
 struct FewInputsFprop {
-  static constexpr auto supports = supports_few_inputs;
+  static Refusal supports(const Problem& problem, const Target& target) { return supports_few_inputs(problem, target); }
   static Index workspace_bytes(const Problem& /*problem*/, const Target& /*target*/) { return 0; }
 };
 

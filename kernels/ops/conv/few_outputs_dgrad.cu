@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(32 * kDgradMmaWarps, 2)
     conv_dgrad_few_outputs_mma(const T* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
                                const float* __restrict__ filter, T* __restrict__ dx, Sizes sizes) {
   using Tiles = BlockDgradTiles<T>;
-  Tiles& tiles = shared_memory<Tiles>();
+  auto& tiles = shared_memory<Tiles>();
   if (!has_mma<T>()) return;
 
   const int lane = threadIdx.x % 32;
@@ -100,7 +100,7 @@ __device__ __forceinline__ void scatter_filter(float (&acc)[kPatchSide][kWideSid
 __global__ void __launch_bounds__(32 * kDgradFmaWarps)
     conv_dgrad_few_outputs_fma(const float* __restrict__ dy, const std::uint8_t* __restrict__ argmax,
                                const float* __restrict__ filter, float* __restrict__ dx, Sizes sizes) {
-  DgradFilterTile& tile = shared_memory<DgradFilterTile>();
+  auto& tile = shared_memory<DgradFilterTile>();
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
   const int channel = blockIdx.x * 32 + lane;

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(32 * kFpropMmaWarps)
   constexpr int kLaneK = kMmaK<T> / 4;
   constexpr int kPixelsPerWarp = ceil_div(kWidePixels, kFpropMmaWarps);
   constexpr int kTapsPerWarp = ceil_div(kFilterTaps, kFpropMmaWarps);
-  FpropTiles& tiles = shared_memory<FpropTiles>();
+  auto& tiles = shared_memory<FpropTiles>();
   if (!has_mma<T>()) return;
 
   const int lane = threadIdx.x % 32;

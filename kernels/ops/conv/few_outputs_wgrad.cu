@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(32 * kWgradMmaWarps)
   constexpr int kRowFragments = kOutputSide * 32;
   constexpr int kColumnsAtOnce = kWgradMmaWarps / 2;
   constexpr int kColumnsPerWarp = ceil_div(kWideSide, kColumnsAtOnce);
-  WgradTiles& tiles = shared_memory<WgradTiles>();
+  auto& tiles = shared_memory<WgradTiles>();
   if (!has_mma<T>()) return;
 
   const int lane = threadIdx.x % 32;
@@ -262,8 +262,8 @@ struct FewOutputsWgradMma {
   static void run(const Call& call) {
     const Sizes sizes = sizes_of(call.problem);
     const int count = splits(sizes, *call.target);
-    auto* dy =
-        static_cast<FragmentA*>(call.workspace) + partial_gradients_bytes(call.problem, count) / sizeof(FragmentA);
+    void* after_parts = static_cast<std::byte*>(call.workspace) + partial_gradients_bytes(call.problem, count);
+    auto* dy = static_cast<FragmentA*>(after_parts);
     launch(call, unpool_to_fragments<T>, one_thread_each(fragments(sizes)), call.input<T>(0),
            call.input<std::uint8_t>(1), dy, sizes.batch);
     const Grid grid{.blocks_x = tiles(sizes),
@@ -276,7 +276,9 @@ struct FewOutputsWgradMma {
 };
 
 struct FewOutputsWgradFma {
-  static constexpr auto supports = supports_few_outputs;
+  static Refusal supports(const Problem& problem, const Target& target) {
+    return supports_few_outputs(problem, target);
+  }
 
   static Index tiles(Sizes sizes) { return ceil_div(sizes.width, 32); }
   static int splits(Sizes sizes, const Target& target) { return choose_splits(tiles(sizes), sizes.batch, 2, target); }
