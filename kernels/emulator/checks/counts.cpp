@@ -15,10 +15,10 @@ struct Units {
     const int shift = std::countr_zero(unit_bytes);
     std::int64_t highest = -1;
     for_each_lane(lanes, [&](int lane) {
-      const std::uint32_t unit = request.offsets[lane] >> shift;
+      const std::int64_t unit = request.offsets[lane] >> shift;
       if (unit == highest || (unit < highest && std::count(values.begin(), values.begin() + count, unit) > 0)) return;
       values[count++] = unit;
-      highest = std::max<std::int64_t>(highest, unit);
+      highest = std::max(highest, unit);
     });
   }
 

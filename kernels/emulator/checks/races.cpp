@@ -1,6 +1,7 @@
 #include "kernels/emulator/checks/races.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace engine::emulator {
 
@@ -34,7 +35,7 @@ RaceDetector::History& RaceDetector::history_of(Space space, std::uint64_t word)
 bool RaceDetector::comes_before(const Use& use, int thread, Space space) const {
   if (use.time >= last_barrier_) {
     const bool same_warp = use.thread / kLanes == thread / kLanes;
-    return use.thread == thread ||
+    return std::cmp_equal(use.thread, thread) ||
            (same_warp && use.time < std::min(last_lane_sync_[thread], last_lane_sync_[use.thread]));
   }
   // The one way for a block to hand data to another: it fences, and the other learns of that through an atomic.

@@ -42,7 +42,7 @@ void load(const Instruction& instruction, Warp& warp, Mask lanes) {
         const auto source = [&](int lane) { return reinterpret_cast<const T*>(base + request.offsets[lane]); };
         if (sizeof(T) != 4 || request.lanes != kAllLanes) {
           for_each_lane(request.lanes, [&](int lane) {
-            for (int at = 0; at < N; ++at) rows[at][lane] = source(lane)[at];
+            for (int at = 0; at < N; ++at) rows[at][lane] = held(source(lane)[at]);
           });
         } else if constexpr (sizeof(T) == 4) {
           for (int lane = 0; lane < kLanes; lane += 4) {
@@ -87,10 +87,10 @@ void load_kernel_parameter(const Instruction& instruction, Warp& warp, Mask lane
 
 template <class T, bool Loads>
 void move_call_parameter(const Instruction& instruction, Warp& warp, Mask lanes) {
-  Held<T>* row = warp.row<Held<T>>(instruction.operands[0]);
+  auto* row = warp.row<Held<T>>(instruction.operands[0]);
   for_each_lane(lanes, [&](int lane) {
     T& parameter = *reinterpret_cast<T*>(warp.local(*warp.frame, lane) + instruction.offset);
-    Loads ? void(row[lane] = parameter) : void(parameter = static_cast<T>(row[lane]));
+    Loads ? void(row[lane] = held(parameter)) : void(parameter = static_cast<T>(row[lane]));
   });
 }
 

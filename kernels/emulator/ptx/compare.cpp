@@ -93,9 +93,9 @@ bool decode_compare(Decoder& decoder) {
     return true;
   }
   const Slot yes = decoder.constant(truth_as(decoder.type(0)));
-  std::vector<Slot> results;
-  for (int which = 0; which < (type.is_pair ? 2 : 1); ++which) {
-    results.push_back(decoder.apply(kSelect32, {yes, decoder.constant(0), compare(which, decoder.temporary(kPred))}));
+  std::vector<Slot> results(type.is_pair ? 2 : 1);
+  for (int which = 0; which < std::ssize(results); ++which) {
+    results[which] = decoder.apply(kSelect32, {yes, decoder.constant(0), compare(which, decoder.temporary(kPred))});
   }
   decoder.emit(type.is_pair ? kPackHalves.run : kMove32.run, {decoder.write(0, kU32)}, results);
   return true;

@@ -13,7 +13,7 @@ template <class To, class From>
 To converted(From value) {
   if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
   }
@@ -23,7 +23,7 @@ To converted(From value) {
 // An inexact result is made odd. Then rounding it again, to fewer bits, gives what rounding the double would.
 float round_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
-  if (nearest == value || value != value) return nearest;
+  if (nearest == value || std::isnan(value)) return nearest;
   return std::bit_cast<float>((std::bit_cast<u32>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0)) | 1);
 }
 

@@ -113,7 +113,7 @@ std::optional<std::uint32_t> local_array_in(const Operation& operation) {
 }  // namespace
 
 std::string demangle(std::string_view name) {
-  const std::string mangled(name);
+  std::string mangled(name);
   if (!name.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> text(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);

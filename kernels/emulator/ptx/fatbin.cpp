@@ -5,7 +5,6 @@
 #include <zstd.h>
 
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/emulator/ptx/reader.hpp"
 
@@ -28,8 +27,8 @@ std::string_view slice(std::string_view bytes, std::uint64_t first, std::uint64_
 
 template <class T>
 T field_at(std::string_view bytes, std::uint64_t offset) {
-  T value;
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  T value{};
+  slice(bytes, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
@@ -60,7 +59,7 @@ std::string FatbinEntry::unpack() const {
 
 std::string_view fatbin_at(const void* start) {
   const std::string_view header(static_cast<const char*>(start), kFatbinHeaderBytes);
-  return {header.data(), kFatbinHeaderBytes + field_at<std::uint64_t>(header, 8)};
+  return {static_cast<const char*>(start), kFatbinHeaderBytes + field_at<std::uint64_t>(header, 8)};
 }
 
 std::vector<FatbinEntry> read_fatbin(std::string_view fatbin) {
@@ -86,7 +85,7 @@ std::map<std::string, int, std::less<>> read_register_counts(std::string_view cu
   };
   const auto contents = [&](const Elf64_Shdr& header) { return slice(cubin, header.sh_offset, header.sh_size); };
   const auto find = [&](std::string_view name) {
-    for (int index = 0; index < elf.e_shnum; ++index) {
+    for (std::uint64_t index = 0; index < elf.e_shnum; ++index) {
       if (name_at(contents(section(elf.e_shstrndx)), section(index).sh_name) == name) return contents(section(index));
     }
     return std::string_view();

@@ -14,7 +14,7 @@ template <class T>
 T least(T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
   const auto either = std::bit_cast<T>(std::bit_cast<Bits>(a) | std::bit_cast<Bits>(b));
-  return choose(a == b, either, choose((a < b) | (b != b), a, b));
+  return choose(a == b, either, choose(a < b, a, choose(std::isnan(b), a, b)));
 }
 
 // This is most of what kernels do, and it is a call to the C library unless the host's own instruction is asked for.
@@ -48,8 +48,8 @@ Lanewise formula_for(Decoder& decoder) {
                            : lanewise([](T a, T b) { return -least(-a, -b); });
     }
     return name == "min"
-               ? lanewise([](T a, T b) { return choose((a != a) | (b != b), canonical(a + b), least(a, b)); })
-               : lanewise([](T a, T b) { return choose((a != a) | (b != b), canonical(a + b), -least(-a, -b)); });
+               ? lanewise([](T a, T b) { return choose(std::isunordered(a, b), canonical(a + b), least(a, b)); })
+               : lanewise([](T a, T b) { return choose(std::isunordered(a, b), canonical(a + b), -least(-a, -b)); });
   }
   if constexpr (std::is_same_v<T, float>) {
     if (name == "fma" || name == "mad") return {multiply_add, kF32, {kF32, kF32, kF32}, 3};

@@ -9,9 +9,9 @@ constexpr u32 kHalfNan = 0x7fff;
 
 constexpr float from_bf16(u32 bits) { return std::bit_cast<float>(bits << 16); }
 
-constexpr u32 to_bf16(float value) {
+inline u32 to_bf16(float value) {
   const auto bits = std::bit_cast<u32>(value);
-  return choose(value != value, kHalfNan, (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  return choose(std::isnan(value), kHalfNan, (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 constexpr float from_f16(u32 bits) {
@@ -22,14 +22,14 @@ constexpr float from_f16(u32 bits) {
   return std::bit_cast<float>((bits & 0x8000) << 16 | choose(magnitude < 0x400, subnormal, normal));
 }
 
-constexpr u32 to_f16(float value) {
+inline u32 to_f16(float value) {
   const u32 magnitude = std::bit_cast<u32>(value) & 0x7fffffff;
   const u32 normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
   // A subnormal counts steps of 2^-24, and so does the mantissa of a float just above a half.
   const u32 subnormal = std::bit_cast<u32>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
   const u32 finite = choose(magnitude < std::bit_cast<u32>(0x1p-14F), subnormal, normal);
   const u32 sign = std::bit_cast<u32>(value) >> 16 & 0x8000;
-  return choose(value != value, kHalfNan, sign | choose(finite < 0x7c00, finite, 0x7c00U));
+  return choose(std::isnan(value), kHalfNan, sign | choose(finite < 0x7c00, finite, 0x7c00U));
 }
 
 }  // namespace engine::emulator

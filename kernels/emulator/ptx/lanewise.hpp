@@ -1,6 +1,7 @@
 // Makes a handler out of a formula for one lane. Its loop over the lanes is simple enough to be vectorised.
 #pragma once
 
+#include <cmath>
 #include <type_traits>
 #include <utility>
 
@@ -22,6 +23,11 @@ using u64 = std::uint64_t;
 // How a register holds a T.
 template <class T>
 using Held = std::conditional_t<sizeof(T) < 4, u32, T>;
+
+template <class T>
+constexpr Held<T> held(T value) {
+  return value;  // NOLINT(bugprone-signed-char-misuse): an s8 is a number
+}
 
 template <class T>
 constexpr Type type_of() {
@@ -59,9 +65,11 @@ constexpr T choose(bool condition, T yes, T no) {
 }
 
 // A card's arithmetic on floats makes only one NaN, whose sign is clear. The host's is set.
+constexpr float kCardNan = std::bit_cast<float>(0x7fffffff);
+
 template <class T>
-constexpr T canonical(T value) {
-  if constexpr (std::is_same_v<T, float>) return choose(value != value, std::bit_cast<float>(0x7fffffff), value);
+T canonical(T value) {
+  if constexpr (std::is_same_v<T, float>) return choose(std::isnan(value), kCardNan, value);
   return value;
 }
 
@@ -84,7 +92,7 @@ template <class T, class Formula>
   Row<Held<T>> spare;
   Held<T>* results = lanes == kAllLanes ? warp.row<Held<T>>(slot) : spare.data();
 #pragma GCC ivdep
-  for (int lane = 0; lane < kLanes; ++lane) results[lane] = static_cast<T>(formula(lane));
+  for (int lane = 0; lane < kLanes; ++lane) results[lane] = held(static_cast<T>(formula(lane)));
   if (lanes != kAllLanes) blend(warp.row<Bits>(slot), reinterpret_cast<const Bits*>(results), lanes);
 }
 
@@ -125,8 +133,10 @@ constexpr Lanewise lanewise(Formula /*formula*/) {
 }
 
 // Those that several families use.
+// NOLINTBEGIN(readability-identifier-naming): they are constexpr where move.cpp defines them.
 extern const Lanewise kMove32, kMove64, kTruncate, kZeroExtend, kSignExtend, kAdd64, kSelect32, kPackHalves;
 extern const Lanewise kNotPredicate;
+// NOLINTEND(readability-identifier-naming)
 Lanewise combine_predicates(std::string_view name);  // and, or, xor
 
 // Steps of a floating-point instruction, from floating.cpp and convert.cpp.

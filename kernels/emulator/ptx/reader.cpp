@@ -67,7 +67,7 @@ class Tokens {
 
   // From the `{` that is next to its partner. Bodies are nearly all of a module, so this makes no tokens.
   std::string_view take_braces() {
-    const char* first = next_.data();
+    const auto first = next_.begin();
     if (next_ != "{") expect("{");
     for (int depth = 1; depth > 0;) {
       const auto mark = std::ranges::find_if(rest_, [](char c) { return c == '{' || c == '}' || c == '/'; });
@@ -76,7 +76,7 @@ class Tokens {
       depth += (rest_[0] == '{' ? 1 : 0) - (rest_[0] == '}' ? 1 : 0);
       if (!skip_comment()) rest_.remove_prefix(1);
     }
-    const std::string_view braces(first, rest_.data());
+    const std::string_view braces(first, rest_.begin());
     advance();
     return braces;
   }
@@ -344,13 +344,12 @@ std::vector<Statement> read_body(std::string_view body) {
   std::vector<Statement> statements;
   for (Tokens tokens(body); !tokens.at_end();) {
     const std::string_view word = tokens.take();
-    if (word == ";") continue;
+    if (word == ".pragma") tokens.skip_past(";");
+    if (word == ";" || word == ".pragma") continue;
     if (word == "{" || word == "}") {
       statements.emplace_back(Scope{word == "{"});
     } else if (word == ".loc") {
       statements.emplace_back(read_location(tokens));
-    } else if (word == ".pragma") {
-      tokens.skip_past(";");
     } else if (space_named(word)) {
       for (Variable& variable : read_declaration(tokens, word)) statements.emplace_back(std::move(variable));
     } else if (!tokens.take(":")) {

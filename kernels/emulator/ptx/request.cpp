@@ -35,7 +35,7 @@ Region region_near(Warp& warp, u64 target) {
   }
   const Allocation* allocation = memory().find(target);
   if (allocation == nullptr) return {};
-  std::shift_right(block.recent.begin(), block.recent.end(), 1);
+  std::ranges::rotate(block.recent, block.recent.end() - 1);
   return block.recent[0] = allocation->region;
 }
 

@@ -13,7 +13,9 @@ namespace {
 
 // The numbers in one register.
 template <Type::Kind Format>
-constexpr int kPacked = Format == Type::kTf32 ? 1 : 2;
+constexpr int packed() {
+  return Format == Type::kTf32 ? 1 : 2;
+}
 
 template <Type::Kind Format>
 [[gnu::always_inline]] inline float unpack(u32 word, int which) {
@@ -30,7 +32,7 @@ using Float8 = float __attribute__((vector_size(32)));
 template <Type::Kind Format, int Steps>
 [[gnu::flatten]] void multiply(const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
   constexpr int kA = 4, kB = kA + 2 * Steps, kC = kB + Steps;
-  constexpr int kDepth = Steps * kPacked<Format>;
+  constexpr int kDepth = Steps * packed<Format>();
   float a[2][kDepth][kLanes];
   Float8 b[kDepth][4];
   for (int step = 0; step < Steps; ++step) {
@@ -38,8 +40,8 @@ template <Type::Kind Format, int Steps>
     Row<u32> rows;
 #pragma GCC unroll 32
     for (int lane = 0; lane < kLanes; ++lane) rows[lane % 4 * 8 + lane / 4 % 2 * 4 + lane / 8] = columns[lane];
-    for (int which = 0; which < kPacked<Format>; ++which) {
-      const int k = step * kPacked<Format> + which;
+    for (int which = 0; which < packed<Format>(); ++which) {
+      const int k = step * packed<Format>() + which;
       for (int at = 0; at < kLanes; ++at) reinterpret_cast<float*>(b[k])[at] = unpack<Format>(rows[at], which);
       for (int half = 0; half < 2; ++half) {
         const u32* words = warp.row<u32>(instruction.operands[kA + 2 * step + half]);
@@ -61,7 +63,7 @@ template <Type::Kind Format, int Steps>
       }
     }
 #pragma GCC unroll 8
-    for (int g = 0; g < 8; ++g) sums[half][g] = rows[g] == rows[g] ? rows[g] : Float8{} + canonical(NAN);
+    for (int g = 0; g < 8; ++g) sums[half][g] = rows[g] <= INFINITY ? rows[g] : Float8{} + kCardNan;
   }
   for (int at = 0; at < 4; ++at) {
     auto* d = warp.row<Float4>(instruction.operands[at]);
@@ -323,7 +325,9 @@ constexpr int kSumRegisters = kFragmentSums / kLanes;
 template <class Stored, class Sum, class Widen>
 Handler multiply_fragments(Widen /*widen*/) {
   return [](const Instruction& instruction, Warp& warp, Mask /*lanes*/) {
-    const auto [m, k, a_registers, b_registers] = std::bit_cast<FragmentProduct>(instruction.mode);
+    const auto product = std::bit_cast<FragmentProduct>(instruction.mode);
+    const int m = product.m;
+    const int k = product.k;
     const int n = kFragmentSums / m;
     const auto read = [&](const Slot* registers, int count) {
       std::array<Sum, 2 * kFragmentSums> matrix;
@@ -334,10 +338,10 @@ Handler multiply_fragments(Widen /*widen*/) {
     };
     const Slot* inputs = instruction.operands + kSumRegisters;
     const auto a = read(inputs, m * k);
-    const auto b = read(inputs + a_registers, k * n);
+    const auto b = read(inputs + product.a_registers, k * n);
     Sum c[kFragmentSums];
     for (int at = 0; at < kSumRegisters; ++at) {
-      std::copy_n(warp.row<Sum>(inputs[a_registers + b_registers + at]), kLanes, c + at * kLanes);
+      std::copy_n(warp.row<Sum>(inputs[product.a_registers + product.b_registers + at]), kLanes, c + at * kLanes);
     }
     for (int row = 0; row < m; ++row) {
       for (int term = 0; term < k; ++term) {
@@ -362,8 +366,8 @@ void decode_wmma(Decoder& decoder) {
   // With fp16 inputs, only the accumulators' types are written.
   const bool is_f16 = decoder.type(2).kind == Type::kNone;
   const Type input = is_f16 ? kF16 : decoder.type(1);
-  Handler handler =
-      with_type<s8, u8>(input, []<class T>(T) { return multiply_fragments<T, s32>([](T a) { return a; }); });
+  Handler handler = with_type<s8, u8>(
+      input, []<class T>(T) { return multiply_fragments<T, s32>([](T a) { return static_cast<s32>(held(a)); }); });
   if (input == kF16) handler = multiply_fragments<u16, float>([](u16 a) { return from_f16(a); });
   if (input == kBf16) handler = multiply_fragments<u16, float>([](u16 a) { return from_bf16(a); });
   if (input.kind == Type::kTf32)

@@ -151,7 +151,8 @@ cudaError_t device_call(const std::function<void(Context&)>& body) {
 
 extern "C" {
 
-extern const EmulatorControls engine_module{
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it holds only pointers to functions.
+extern constinit const EmulatorControls engine_module{
     .add_card = add_card,
     .remove_card = remove_card,
     .name_launches = [](const std::string& name) { runtime_call([&] { current().launch_name = name; }); },

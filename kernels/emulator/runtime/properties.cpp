@@ -1,4 +1,5 @@
 // What the runtime tells of a card, and of its own errors.
+#include <cuda_profiler_api.h>
 #include <fmt/format.h>
 
 #include <algorithm>
