@@ -47,10 +47,12 @@ TEST_CASE("each exercise has an index past 65,535 in every large tensor, and one
 
 TEST_CASE("valid CUDA passes, whatever part of the language or the runtime it uses") {
   const Workplace place;
-  for (const auto& [name, verdict] : grade_folder(place, "right",
-                                                  {"dynamic-shared-in-header", "header-beside-in-angle-brackets",
-                                                   "leftover-printf", "streams-and-managed-memory"})) {
-    INFO(verdict.dump());
+  const auto verdicts = grade_folder(
+      place, "right",
+      {"dynamic-shared-in-header", "header-beside-in-angle-brackets", "leftover-printf", "streams-and-managed-memory"});
+  for (const auto& [name, verdict] : verdicts) {
+    const std::string shown = verdict.dump();
+    INFO(shown);
     CHECK(verdict.at("passed") == true);
   }
 }
@@ -74,10 +76,12 @@ TEST_CASE("what a card or a training run would get wrong fails, with its true ca
       {"too-many-registers", {"launch refused", "registers", "product<<<"}},
   };
   const Workplace place;
-  for (const auto& [name, verdict] : grade_folder(place, "wrong",
-                                                  {"low-precision", "more-than-two-images", "no-kernel", "nvcc-refuses",
-                                                   "state-between-calls", "too-many-registers"})) {
-    INFO(verdict.dump());
+  const auto verdicts = grade_folder(place, "wrong",
+                                     {"low-precision", "more-than-two-images", "no-kernel", "nvcc-refuses",
+                                      "state-between-calls", "too-many-registers"});
+  for (const auto& [name, verdict] : verdicts) {
+    const std::string shown = verdict.dump();
+    INFO(shown);
     const Cause& cause = causes.at(name);
     CHECK(verdict.at("findings").size() == 1);
     for (const nlohmann::json& finding : verdict.at("findings")) {
@@ -90,8 +94,10 @@ TEST_CASE("what a card or a training run would get wrong fails, with its true ca
 
 TEST_CASE("half precision runs, and fails only for its rounding") {
   const Workplace place;
-  for (const auto& [name, verdict] : grade_folder(place, "half", {"wmma"})) {
-    INFO(verdict.dump());
+  const auto verdicts = grade_folder(place, "half", {"wmma"});
+  for (const auto& [name, verdict] : verdicts) {
+    const std::string shown = verdict.dump();
+    INFO(shown);
     REQUIRE(verdict.at("findings").size() == 1);
     CHECK(verdict.at("findings").at(0).at("kind") == "wrong value");
     CHECK_FALSE(contains(verdict.at("findings").at(0).at("message"), "nan"));

@@ -156,7 +156,7 @@ TEST_CASE_FIXTURE(Workplace, "bench checks every op of a net, and on the emulato
   }
 }
 
-TEST_CASE_FIXTURE(Workplace, "bench lists a name once, though it has kernels for other shapes") {
+TEST_CASE_FIXTURE(Workplace, "bench lists a name once, though it stands for a kernel for each layer") {
   run("bench conv_relu_pool --net naive --width 32 --layer conv1 --device emu --only direct_fma --json run.json");
   CHECK(Json::parse(read("run.json"))["problems"][0]["kernels"].size() == 1);
   CHECK(text("/problems/0/kernels/0/outcome") == "\"right\"");

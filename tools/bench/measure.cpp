@@ -83,10 +83,6 @@ const Implementation* find_default(const Backend& backend, const Problem& proble
   return nullptr;
 }
 
-bool is_same_choice(const Implementation& one, const Implementation& other) {
-  return one.name == other.name && one.precision == other.precision;
-}
-
 double cost_of(const Measurement& entry) {
   if (entry.timing) return entry.timing->median;
   return entry.counts ? static_cast<double>(transactions(*entry.counts)) : 0;
@@ -115,14 +111,10 @@ Contest hold_contest(Device& device, const Problem& problem, const Candidates& k
   for (const Implementation* kernel : kernels) {
     if (rules.should_stop()) break;
     const Refusal refusal = kernel->why_not(problem, device.backend().target);
-    // One name may stand for a kernel for each kind of shape. Those for other shapes are of no interest.
-    const auto takes_its_place = [&](const Implementation* other) {
-      return is_same_choice(*other, *kernel) && !other->why_not(problem, device.backend().target);
-    };
-    if (refusal && std::ranges::any_of(kernels, takes_its_place)) continue;
     contest.ranking.push_back(refusal ? Measurement{kernel, Outcome::kRefused, *refusal}
                                       : measure(device, test, *kernel, rules));
-    contest.ranking.back().is_default = usual != nullptr && is_same_choice(*kernel, *usual);
+    contest.ranking.back().is_default =
+        usual != nullptr && kernel->name == usual->name && kernel->precision == usual->precision;
   }
   std::ranges::stable_sort(contest.ranking, {},
                            [](const Measurement& entry) { return std::pair(entry.outcome, cost_of(entry)); });
