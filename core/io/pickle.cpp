@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/io/number.hpp"
 #include "core/text.hpp"
 
 namespace engine {
@@ -19,14 +20,13 @@ constexpr std::string_view kEncode = "_codecs.encode";  // how Python 3 writes b
 
 class Pickle::Machine {
  public:
-  Machine(Pickle& pickle, ByteReader& input, const PickleRules& rules)
-      : pickle_(pickle), input_(input), rules_(rules) {}
+  Machine(Pickle& pickle, ByteReader& input) : pickle_(pickle), input_(input) {}
 
   const PickleValue& run() {
     if (input_.read<std::uint8_t>() != 0x80 || input_.read<std::uint8_t>() > 5) {
       throw BadInput("it is not a pickle of protocol 2 to 5.");
     }
-    for (Index count = 0; count < kMaxPickleInstructions; ++count) {
+    for (; instructions_ < kMaxPickleInstructions; ++instructions_) {
       const auto code = input_.read<std::uint8_t>();
       if (code == '.') return pop();  // STOP
       execute(code);
@@ -46,20 +46,24 @@ class Pickle::Machine {
       case 'K':  push_integer(input_.read<std::uint8_t>()); break;                  // BININT1
       case 'M':  push_integer(input_.read<std::uint16_t>()); break;                 // BININT2
       case 'J':  push_integer(input_.read<std::int32_t>()); break;                  // BININT
-      case 0x8A: push_integer(read_long()); break;                                  // LONG1
+      case 0x8A: push_long(input_.take(input_.read<std::uint8_t>())); break;        // LONG1
+      case 0x8B: push_long(input_.take(input_.read<std::uint32_t>())); break;       // LONG4
+      case 'I':  push_integer(parse_number<Index>(read_line()).value_or(0)); break; // INT, from Python 2
       case 'G':  push({.kind = Kind::kReal, .real = read_real()}); break;           // BINFLOAT
       case 'U': case 'C': case 0x8C: push_text<std::uint8_t>(); break;              // SHORT_BIN{STRING,BYTES,UNICODE}
       case 'T': case 'B': case 'X':  push_text<std::uint32_t>(); break;             // BIN{STRING,BYTES,UNICODE}
-      case 0x8E: case 0x96:          push_text<std::uint64_t>(); break;             // BINBYTES8, BYTEARRAY8
+      case 0x8D: case 0x8E: case 0x96: push_text<std::uint64_t>(); break;           // BIN{UNICODE,BYTES}8, BYTEARRAY8
 
       case '(':  mark(); break;                                                     // MARK
-      case ')': case ']': push_holding(Kind::kSequence, {}); break;                 // EMPTY_TUPLE, EMPTY_LIST
+      case '1':  pop_to_mark(); break;                                              // POP_MARK
+      case '0':  pop(); break;                                                      // POP
+      case ')': case ']': case 0x8F: push_holding(Kind::kSequence, {}); break;      // EMPTY_{TUPLE,LIST,SET}
       case '}':  push_holding(Kind::kDict, {}); break;                              // EMPTY_DICT
-      case 't':  push_holding(Kind::kSequence, pop_to_mark()); break;               // TUPLE
+      case 't': case 0x91: push_holding(Kind::kSequence, pop_to_mark()); break;     // TUPLE, FROZENSET
       case 0x85: case 0x86: case 0x87:                                              // TUPLE1 to TUPLE3
                  push_holding(Kind::kSequence, pop_items(code - 0x84)); break;
       case 'a':  extend(Kind::kSequence, pop_items(1)); break;                      // APPEND
-      case 'e':  extend(Kind::kSequence, pop_to_mark()); break;                     // APPENDS
+      case 'e': case 0x90: extend(Kind::kSequence, pop_to_mark()); break;           // APPENDS, ADDITEMS
       case 's':  extend(Kind::kDict, pop_items(2)); break;                          // SETITEM
       case 'u':  extend(Kind::kDict, pop_to_mark()); break;                         // SETITEMS
 
@@ -71,7 +75,8 @@ class Pickle::Machine {
 
       case 'c':  { const auto module = read_line(); push_global(module, read_line()); break; }      // GLOBAL
       case 0x93: { const auto name = pop().as_text(); push_global(pop().as_text(), name); break; }  // STACK_GLOBAL
-      case 'R':  construct(); break;                                                // REDUCE
+      case 'R': case 0x81: construct(); break;                                      // REDUCE, NEWOBJ
+      case 0x92: pop(); construct(); break;                                         // NEWOBJ_EX, less its keywords
       case 'b':  { const PickleValue& state = pop(); top().state = &state; break; } // BUILD
       case 'Q':  push_holding(Kind::kExternal, pop_items(1)); break;                // BINPERSID
       case 0x95: input_.take(8); break;                                             // FRAME, a hint for buffering
@@ -89,12 +94,11 @@ class Pickle::Machine {
     throw BadInput(fmt::format("its pickle is nested past the limit of {} levels.", kMaxPickleDepth));
   }
 
-  Index read_long() {
-    const std::string_view bytes = input_.take(input_.read<std::uint8_t>());
-    if (bytes.size() > sizeof(Index)) fail("an integer has over 64 bits");
+  void push_long(std::string_view bytes) {
+    if (bytes.size() > sizeof(Index)) return push({});  // such as a seed. No size is so large
     Index value = !bytes.empty() && (bytes.back() & 0x80) != 0 ? -1 : 0;
     std::ranges::copy(bytes, reinterpret_cast<char*>(&value));
-    return value;
+    push_integer(value);
   }
 
   double read_real() { return std::bit_cast<double>(__builtin_bswap64(input_.read<std::uint64_t>())); }
@@ -120,6 +124,8 @@ class Pickle::Machine {
 
   void extend(Kind kind, const Items& items) {
     PickleValue& holder = top();
+    // An object that takes items, such as a defaultdict or a deque, is as good as a plain container of them.
+    if (holder.kind == Kind::kObject && kind != Kind::kObject) holder = {.kind = kind, .depth = holder.depth};
     if (holder.kind != kind || (kind == Kind::kDict && items.size() % 2 != 0)) fail("items do not fit their container");
     for (const PickleValue* item : items) holder.depth = std::max(holder.depth, item->depth + 1);
     require_shallow(holder.depth);
@@ -163,26 +169,32 @@ class Pickle::Machine {
   }
 
   void push_global(std::string_view module, std::string_view name) {
-    const std::string full_name = excerpt(module) + "." + excerpt(name);
-    const auto found = std::ranges::find(rules_.globals, full_name);
-    if (found == rules_.globals.end()) {
-      throw BadInput(
-          fmt::format("it needs Python to run {}, and this reader runs nothing. {}", full_name, rules_.advice));
-    }
-    push({.kind = Kind::kGlobal, .text = *found});
+    push({.kind = Kind::kGlobal, .text = pickle_.decoded_.emplace_back(excerpt(module) + "." + excerpt(name))});
   }
 
   void construct() {
     const PickleValue& arguments = pop();
     const PickleValue& constructor = pop();
-    if (constructor.kind != Kind::kGlobal) fail("it calls something that is not a constructor");
-    if (constructor.text == kOrderedDict && arguments.as_sequence().empty()) {
-      push_holding(Kind::kDict, {});
-    } else if (constructor.text == kEncode && arguments[1].as_text() == "latin1") {
+    // A class may also be what another call returned, or be stored outside the pickle.
+    if (constructor.kind != Kind::kGlobal && constructor.kind != Kind::kObject && constructor.kind != Kind::kExternal) {
+      fail("it calls something that is not a constructor");
+    }
+    const std::string_view name = constructor.kind == Kind::kGlobal ? constructor.text : "";
+    if (name == kOrderedDict) {
+      push_holding(Kind::kDict, arguments.as_sequence().empty() ? Items() : unpair(arguments[0]));
+    } else if (name == kEncode && arguments[1].as_text() == "latin1") {
       push({.kind = Kind::kText, .text = to_latin1(arguments[0].as_text())});
     } else {
-      push_holding(Kind::kObject, {&arguments}, constructor.text);
+      push_holding(Kind::kObject, {&arguments}, name);
     }
+  }
+
+  // Python 2 gives an OrderedDict a list of pairs.
+  Items unpair(const PickleValue& pairs) {
+    instructions_ += std::ssize(pairs.as_sequence());  // or one list could fill any number of them
+    Items items;
+    for (const PickleValue* pair : pairs.items) items.insert(items.end(), {&(*pair)[0], &(*pair)[1]});
+    return items;
   }
 
   std::string_view to_latin1(std::string_view utf8) {
@@ -199,13 +211,13 @@ class Pickle::Machine {
 
   Pickle& pickle_;
   ByteReader& input_;
-  const PickleRules& rules_;
   std::vector<PickleValue*> stack_;
   std::vector<std::size_t> marks_;
   std::map<std::size_t, PickleValue*> memo_;  // not a vector, whose size the file's keys would choose
+  Index instructions_ = 0;
   Index decoded_bytes_ = 0;
 };
 
-Pickle::Pickle(ByteReader& input, const PickleRules& rules) : root_(&Machine(*this, input, rules).run()) {}
+Pickle::Pickle(ByteReader& input) : root_(&Machine(*this, input).run()) {}
 
 }  // namespace engine

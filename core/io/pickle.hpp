@@ -21,14 +21,14 @@ constexpr int kMaxPickleDepth = 64;
 // Values point to one another, and may share parts or form a cycle. Nothing copies them or walks them to the bottom.
 struct PickleValue {
   enum class Kind : std::uint8_t {
-    kNone,
+    kNone,     // or an integer of over 64 bits
     kInteger,  // or a bool
     kReal,
     kText,      // str or bytes
-    kSequence,  // a tuple or a list
+    kSequence,  // a tuple, a list or a set
     kDict,      // `items` holds a key, its value, and so on
     kGlobal,    // `text` is its full name
-    kObject,    // `text` names the constructor, and item 0 holds its arguments
+    kObject,    // `text` names the constructor, if it has a name, and item 0 holds its arguments
     kExternal,  // item 0 is the persistent id of something that is stored outside the pickle
   };
 
@@ -52,16 +52,10 @@ struct PickleValue {
   const PickleValue& arguments() const;
 };
 
-// What one kind of file may contain, besides plain data.
-struct PickleRules {
-  std::span<const std::string_view> globals;  // such as "torch.FloatStorage"
-  std::string_view advice;                    // for a file that names any other
-};
-
 class Pickle {
  public:
   // Reads one pickle, and leaves `input` just after it. The bytes must outlive this object. Throws BadInput.
-  Pickle(ByteReader& input, const PickleRules& rules);
+  explicit Pickle(ByteReader& input);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 

@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "core/float16.hpp"
 #include "core/io/output_file.hpp"
 #include "core/io/stand_in.hpp"
 
@@ -135,23 +136,21 @@ HostTensor SafetensorsReader::read(const std::string& name) const {
   const TensorEntry& entry = entries_.at(name);
   const Index offset = data_offset_ + entry.begin;
   const Index bytes = entry.end - entry.begin;
+  if (entry.dtype == "I64" && entry.shape.empty()) return {.count = file_.read<Index>(offset, 1)[0]};
   if (entry.dtype == "F32") return {entry.shape, file_.read<float>(offset, bytes / Index{sizeof(float)})};
+  if (entry.dtype == "F16" || entry.dtype == "BF16") {
+    HostTensor tensor{entry.shape, std::vector<float>(bytes / 2)};
+    std::ranges::transform(file_.read<std::uint16_t>(offset, bytes / 2), tensor.values.begin(),
+                           entry.dtype == "F16" ? decode_fp16 : decode_bf16);
+    return tensor;
+  }
   if (entry.dtype != "F64") {
-    file_.reject(fmt::format("tensor {} is {}, and only F32 and F64 can be read. Save it again after .float().",
-                             excerpt(name), entry.dtype));
+    file_.reject(
+        fmt::format("tensor {} is {}, and only F32, F64, F16 and BF16 can be read. Save it again after .float().",
+                    excerpt(name), entry.dtype));
   }
   const std::vector<double> wide = file_.read<double>(offset, bytes / Index{sizeof(double)});
   return {entry.shape, {wide.begin(), wide.end()}};
-}
-
-Index SafetensorsReader::read_count(const std::string& name) const {
-  const TensorEntry& entry = entries_.at(name);
-  const bool is_scalar = entry.dtype == "I64" && entry.shape.empty();
-  const Index count = is_scalar ? file_.read<Index>(data_offset_ + entry.begin, 1)[0] : -1;
-  if (count < 0 || count > kMaxCount) {
-    file_.reject(fmt::format("tensor {} is not a count: it must be an I64 scalar from 0 to 2^60.", excerpt(name)));
-  }
-  return count;
 }
 
 void write_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata) {

@@ -36,10 +36,8 @@ class SafetensorsReader {
   const Metadata& metadata() const { return metadata_; }
   const std::map<std::string, TensorEntry>& entries() const { return entries_; }
 
-  // The tensor must be F32 or F64.
+  // The tensor must be F32, F64, F16 or BF16, or else an I64 scalar, which becomes a count.
   HostTensor read(const std::string& name) const;
-  // The tensor must be an I64 scalar that is not negative.
-  Index read_count(const std::string& name) const;
 
  private:
   InputFile file_;

@@ -14,7 +14,7 @@ constexpr Index kMaxTorchFileBytes = Index{2} << 30;
 // Tensors that repeat or share their storage can hold more values than the file has bytes, but only this many more.
 constexpr Index kMaxRepeatedValues = Index{1} << 22;
 
-// A bare state_dict, or {"net": state_dict, "acc": ..., "epoch": ...}.
+// A state_dict, bare or among other things, as in {"net": state_dict, "acc": ..., "epoch": ...}.
 struct TorchFile {
   StateDict weights;               // named as in the file, so perhaps with "module."
   std::optional<double> accuracy;  // in percent

@@ -1,13 +1,12 @@
 #include "core/io/torch_tensor.hpp"
 
-#include <array>
-#include <cmath>
+#include "core/float16.hpp"
+#include "core/text.hpp"
 
 namespace engine {
 namespace {
 
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
-constexpr std::string_view kRebuildParameter = "torch._utils._rebuild_parameter";
 
 template <class T>
 T load(const char* bytes) {
@@ -21,34 +20,41 @@ float load_as_float(const char* bytes) {
   return static_cast<float>(load<T>(bytes));
 }
 
-float load_half(const char* bytes) {
-  const auto bits = load<std::uint16_t>(bytes);
-  const int exponent = bits >> 10 & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 != 0 ? -size : size;
-}
-
-float load_bfloat16(const char* bytes) { return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(bytes)} << 16); }
+float load_half(const char* bytes) { return decode_fp16(load<std::uint16_t>(bytes)); }
+float load_bfloat16(const char* bytes) { return decode_bf16(load<std::uint16_t>(bytes)); }
 
 struct ElementType {
   std::string_view storage;
   Index bytes;
-  float (*load)(const char*);
+  float (*load)(const char*) = nullptr;  // null for a type that may lie beside the weights, but not among them
 };
 
-constexpr ElementType kFloat{"torch.FloatStorage", 4, load_as_float<float>};
-constexpr ElementType kDouble{"torch.DoubleStorage", 8, load_as_float<double>};
-constexpr ElementType kHalf{"torch.HalfStorage", 2, load_half};
-constexpr ElementType kBfloat16{"torch.BFloat16Storage", 2, load_bfloat16};
-constexpr ElementType kLong{"torch.LongStorage", 8, load_as_float<Index>};
+constexpr std::string_view kLongStorage = "torch.LongStorage";
+constexpr ElementType kElementTypes[] = {
+    {"torch.FloatStorage", 4, load_as_float<float>},
+    {"torch.DoubleStorage", 8, load_as_float<double>},
+    {"torch.HalfStorage", 2, load_half},
+    {"torch.BFloat16Storage", 2, load_bfloat16},
+    {kLongStorage, 8, load_as_float<Index>},
+    {"torch.IntStorage", 4, load_as_float<std::int32_t>},
+    {"torch.BoolStorage", 1, load_as_float<std::uint8_t>},
+    {"torch.ByteStorage", 1},
+    {"torch.CharStorage", 1},
+    {"torch.ShortStorage", 2},
+    {"torch.ComplexFloatStorage", 8},
+    {"torch.ComplexDoubleStorage", 16},
+    {"torch.storage.UntypedStorage", 1},
+};
 
 ElementType element_type(std::string_view storage) {
-  for (const ElementType& type : {kFloat, kDouble, kHalf, kBfloat16, kLong}) {
-    if (type.storage == storage) return type;
-  }
-  throw BadInput("it is damaged: a storage has no element type.");
+  const auto* found = std::ranges::find(kElementTypes, storage, &ElementType::storage);
+  if (found != std::end(kElementTypes)) return *found;
+  throw BadInput(fmt::format("a storage has the unknown type {}.", excerpt(storage)));
+}
+
+bool is_parameter(const PickleValue& value) {
+  return value.is_object("torch._utils._rebuild_parameter") ||
+         value.is_object("torch._utils._rebuild_parameter_with_state");
 }
 
 void require(bool holds, std::string_view problem) {
@@ -57,7 +63,7 @@ void require(bool holds, std::string_view problem) {
 
 // (storage, offset, shape, strides, requires_grad, hooks[, flags]). A Parameter wraps a tensor.
 const PickleValue& tensor_arguments(const PickleValue& value) {
-  const PickleValue& tensor = value.is_object(kRebuildParameter) ? value.arguments()[0] : value;
+  const PickleValue& tensor = is_parameter(value) ? value.arguments()[0] : value;
   require(tensor.is_object(kRebuildTensor), "it is not a tensor.");
   return tensor.arguments();
 }
@@ -76,19 +82,8 @@ std::vector<Index> read_sizes(const PickleValue& tuple) {
 
 }  // namespace
 
-const PickleRules& torch_pickle_rules() {
-  static constexpr std::array kGlobals{std::string_view("collections.OrderedDict"),
-                                       kRebuildTensor,
-                                       kRebuildParameter,
-                                       kFloat.storage,
-                                       kDouble.storage,
-                                       kHalf.storage,
-                                       kBfloat16.storage,
-                                       kLong.storage};
-  static constexpr PickleRules kRules{kGlobals,
-                                      "It reads tensors, numbers and dicts, but not a whole pickled model. In PyTorch, "
-                                      "save the weights alone with torch.save(model.state_dict(), FILE)."};
-  return kRules;
+bool TorchStorage::is_storage(const PickleValue& value) {
+  return value.kind == PickleValue::Kind::kExternal && (*value.items[0])[0].text == "storage";
 }
 
 // ("storage", type, key, device, size). The device says only where the tensor was: the bytes are the same.
@@ -102,9 +97,7 @@ TorchStorage::TorchStorage(const PickleValue& reference) {
 
 Index TorchStorage::element_bytes() const { return element_type(type).bytes; }
 
-bool TorchTensor::is_tensor(const PickleValue& value) {
-  return value.is_object(kRebuildTensor) || value.is_object(kRebuildParameter);
-}
+bool TorchTensor::is_tensor(const PickleValue& value) { return value.is_object(kRebuildTensor) || is_parameter(value); }
 
 TorchTensor::TorchTensor(const PickleValue& value) : storage_(tensor_arguments(value)[0]) {
   const PickleValue& arguments = tensor_arguments(value);
@@ -125,8 +118,9 @@ TorchTensor::TorchTensor(const PickleValue& value) : storage_(tensor_arguments(v
 
 HostTensor TorchTensor::gather(std::string_view storage_bytes) const {
   const ElementType type = element_type(storage_.type);
+  require(type.load != nullptr, "it does not hold real numbers. Save it again after .float().");
   require(elements_ == 0 || last_ < std::ssize(storage_bytes) / type.bytes, "it reaches past the end of its storage.");
-  if (type.storage == kLong.storage && shape_.empty()) {
+  if (type.storage == kLongStorage && shape_.empty()) {
     return {.count = load<Index>(&storage_bytes[offset_ * type.bytes])};
   }
 

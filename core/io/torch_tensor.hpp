@@ -9,13 +9,13 @@
 
 namespace engine {
 
-// All that a state_dict needs.
-const PickleRules& torch_pickle_rules();
-
 // These throw BadInput.
 struct TorchStorage {
   std::string_view key;
   std::string_view type;  // such as "torch.FloatStorage"
+
+  // The legacy form also refers in that way to the source of a module's class.
+  static bool is_storage(const PickleValue& value);
 
   // From a kExternal value.
   explicit TorchStorage(const PickleValue& reference);

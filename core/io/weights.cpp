@@ -13,8 +13,32 @@ namespace {
 
 constexpr const char* kClassNamesKey = "class_names";  // one on each line
 
-// torch.nn.DataParallel puts this before every name.
-constexpr std::string_view kWrapperPrefix = "module.";
+using Shapes = std::map<std::string, std::vector<Index>>;
+
+// What a wrapper has put before every name: "module." for DataParallel, "_orig_mod." for torch.compile, "model." in
+// Lightning, and so on. These are the prefixes under which the file has the most of the parameters.
+std::vector<std::string> best_prefixes(const Shapes& shapes, std::span<const Parameter> parameters) {
+  std::set<std::string> prefixes{""};
+  for (const auto& [name, shape] : shapes) {
+    if (parameters.empty() || name.starts_with(kOptimizerPrefix)) continue;
+    for (const std::string& ending : {parameters.front().name, parameters.back().name}) {
+      if (name.ends_with(ending)) prefixes.insert(name.substr(0, name.size() - ending.size()));
+    }
+  }
+  std::map<Index, std::vector<std::string>> by_count;
+  for (const std::string& prefix : prefixes) {
+    const auto is_there = [&](const Parameter& parameter) { return shapes.contains(prefix + parameter.name); };
+    by_count[std::ranges::count_if(parameters, is_there)].push_back(prefix);
+  }
+  return by_count.rbegin()->second;
+}
+
+// torch.compile marks the names of a part that was compiled by itself, too.
+std::string without_compile_marks(std::string name) {
+  constexpr std::string_view kMark = "_orig_mod.";
+  for (auto at = name.find(kMark); at != std::string::npos; at = name.find(kMark, at)) name.erase(at, kMark.size());
+  return name;
+}
 
 // Empty for another program's file: only its tensors can tell.
 std::optional<NetId> net_in_metadata(const SafetensorsReader& contents) {
@@ -62,10 +86,11 @@ std::optional<NetId> saved_net(const std::filesystem::path& path) {
 
 WeightsReader::WeightsReader(const std::filesystem::path& path, NetId net) : file_(path), net_(std::move(net)) {
   if (is_torch_file(file_)) {
-    for (const auto& [name, tensor] : torch_file_.emplace(read_torch_file(path)).weights) shapes_[name] = tensor.shape;
+    for (const auto& [name, tensor] : torch_file_.emplace(read_torch_file(path)).weights)
+      add_tensor(name, tensor.shape);
     return;
   }
-  for (const auto& [name, entry] : safetensors_.emplace(path).entries()) shapes_[name] = entry.shape;
+  for (const auto& [name, entry] : safetensors_.emplace(path).entries()) add_tensor(name, entry.shape);
 
   const std::optional<NetId> saved = net_in_metadata(contents());
   if (saved && (saved->name != net_.name || saved->width != net_.width)) {
@@ -76,16 +101,31 @@ WeightsReader::WeightsReader(const std::filesystem::path& path, NetId net) : fil
   }
 }
 
+void WeightsReader::add_tensor(const std::string& name_in_file, const std::vector<Index>& shape) {
+  const std::string name = without_compile_marks(name_in_file);
+  names_in_file_[name] = name_in_file;
+  shapes_[name] = shape;
+}
+
+HostTensor WeightsReader::read_unchecked(const std::string& name) const {
+  return torch_file_ ? torch_file_->weights.at(names_in_file_.at(name)) : contents().read(names_in_file_.at(name));
+}
+
 const SafetensorsReader& WeightsReader::contents() const {
   if (!safetensors_) file_.reject("it is a torch.save file, and not one of this engine's checkpoints.");
   return *safetensors_;
 }
 
 StateDict WeightsReader::weights(std::span<const Parameter> parameters) const {
-  const bool wrapped = !shapes_.empty() && std::ranges::all_of(shapes_, [](const auto& entry) {
-    return entry.first.starts_with(kWrapperPrefix);
-  });
-  const std::string prefix(wrapped ? kWrapperPrefix : "");
+  const std::vector<std::string> prefixes = best_prefixes(shapes_, parameters);
+  const std::string& prefix = prefixes[0];
+  const bool is_whole =
+      std::ranges::all_of(parameters, [&](auto& each) { return shapes_.contains(prefix + each.name); });
+  if (is_whole && prefixes.size() > 1) {
+    file_.reject(
+        fmt::format("it holds two sets of weights, under \"{}\" and \"{}\". Save the one that you want by itself.",
+                    excerpt(prefix), excerpt(prefixes[1])));
+  }
 
   std::set<std::string> expected;
   for (const Parameter& parameter : parameters) {
@@ -93,10 +133,18 @@ StateDict WeightsReader::weights(std::span<const Parameter> parameters) const {
     if (const auto name = batch_count_name(parameter)) expected.insert(prefix + *name);
   }
   for (const auto& [name, shape] : shapes_) {
-    if (!expected.contains(name) && !name.starts_with(kOptimizerPrefix)) {
-      file_.reject(fmt::format("it is for another net: it holds {}, which {} does not have. Check --net.",
-                               excerpt(name), net_.name));
+    // Such as the n_averaged of an averaged model, or the class weights of a loss.
+    const bool is_wrappers =
+        !name.starts_with(prefix) && (shape.empty() || name.starts_with("criterion.") || name.starts_with("loss"));
+    if (expected.contains(name) || name.starts_with(kOptimizerPrefix) || is_wrappers) continue;
+    if (is_whole && !name.starts_with(prefix)) {
+      file_.reject(
+          fmt::format("beside the weights of {}, it holds {}, which may be part of another net. If it is not, save the "
+                      "weights without it.",
+                      net_.name, excerpt(name)));
     }
+    file_.reject(fmt::format("it is for another net: it holds {}, which {} does not have. Check --net.", excerpt(name),
+                             net_.name));
   }
   if (!parameters.empty()) require_classes(prefix + parameters.back().name, parameters.back());
 
@@ -121,23 +169,27 @@ void WeightsReader::require_classes(const std::string& name, const Parameter& la
 HostTensor WeightsReader::read(const std::string& name, const Parameter& parameter) const {
   const auto shape = shapes_.find(name);
   if (shape == shapes_.end()) {
-    file_.reject(fmt::format("it is incomplete or for another net: it lacks {}, which {} needs.", name, net_.name));
+    file_.reject(
+        fmt::format("it is incomplete or for another net: it lacks {}, which {} needs.", excerpt(name), net_.name));
   }
   if (shape->second != parameter.file_shape) {
     file_.reject(fmt::format("it is for another {}: {} has shape ({}), and {} needs ({}).",
-                             net_.width > 0 ? "width or net" : "net", name, fmt::join(shape->second, ", "),
+                             net_.width > 0 ? "width or net" : "net", excerpt(name), fmt::join(shape->second, ", "),
                              net_.title(), fmt::join(parameter.file_shape, ", ")));
   }
-  HostTensor tensor = torch_file_ ? torch_file_->weights.at(name) : contents().read(name);
-  if (!tensor.is_finite()) file_.reject(fmt::format("{} holds values that are NaN or infinite.", name));
+  HostTensor tensor = read_unchecked(name);
+  if (!tensor.is_finite()) file_.reject(fmt::format("{} holds values that are NaN or infinite.", excerpt(name)));
   return tensor;
 }
 
+// Converting or averaging a whole state_dict makes floats of the counts too. In fp16, a long run's is infinite.
 Index WeightsReader::read_count(const std::string& name) const {
-  if (!torch_file_) return contents().read_count(name);
-  const Index count = torch_file_->weights.at(name).count.value_or(-1);
+  const HostTensor tensor = read_unchecked(name);
+  Index count = tensor.count.value_or(-1);
+  if (tensor.values.size() == 1 && tensor.values[0] >= 0)
+    count = std::llround(std::min<float>(tensor.values[0], 1 << 30));
   if (count < 0 || count > kMaxCount) {
-    file_.reject(fmt::format("tensor {} is not a count: it must be an int64 scalar from 0 to 2^60.", name));
+    file_.reject(fmt::format("tensor {} is not a count: it must be a scalar from 0 to 2^60.", excerpt(name)));
   }
   return count;
 }

@@ -51,13 +51,16 @@ class WeightsReader {
   // Empty for safetensors.
   const std::optional<TorchFile>& torch_file() const { return torch_file_; }
 
-  // The file must hold exactly these parameters. Their batch counts may be missing, since no result depends on them.
+  // The file must hold exactly these parameters, under any one prefix. Their batch counts may be missing, since no
+  // result depends on them.
   StateDict weights(std::span<const Parameter> parameters) const;
 
   // One tensor, which must be finite and have the parameter's shape.
   HostTensor read(const std::string& name, const Parameter& parameter) const;
 
  private:
+  void add_tensor(const std::string& name_in_file, const std::vector<Index>& shape);
+  HostTensor read_unchecked(const std::string& name) const;
   Index read_count(const std::string& name) const;
   void require_classes(const std::string& name, const Parameter& last) const;
 
@@ -66,6 +69,7 @@ class WeightsReader {
   std::optional<SafetensorsReader> safetensors_;  // one of these two
   std::optional<TorchFile> torch_file_;
   std::map<std::string, std::vector<Index>> shapes_;
+  std::map<std::string, std::string> names_in_file_;
 };
 
 }  // namespace engine

@@ -1,6 +1,7 @@
 // The binary release is read where it lies, a piece at a time, so it may be larger than memory.
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "core/io/byte_reader.hpp"
 #include "core/io/mapped_file.hpp"
@@ -20,10 +21,12 @@ std::int32_t label_in(const InputFile& file, Index record, std::uint8_t label) {
   return naming_errors(file.path().native(), [&] { return checked_label(record, label); });
 }
 
-void stream_file(const InputFile& file, const ChunkSink& sink) {
+// Returns how many records are zero-filled.
+Index stream_file(const InputFile& file, const ChunkSink& sink) {
   const Index records = records_in(file);
   std::vector<std::uint8_t> bytes(std::min(records, kChunkImages) * kRecordBytes);
   std::vector<std::int32_t> labels;
+  Index zero_filled = 0;
   for (Index first = 0; first < records; first += kChunkImages) {
     const Index count = std::min(kChunkImages, records - first);
     file.read_into(bytes.data(), first * kRecordBytes, count * kRecordBytes);
@@ -31,10 +34,24 @@ void stream_file(const InputFile& file, const ChunkSink& sink) {
     for (Index index = 0; index < count; ++index) {
       const std::uint8_t* record = &bytes[index * kRecordBytes];
       labels.push_back(label_in(file, first + index, record[0]));
+      zero_filled += is_zero_filled(record[0], record + 1);
       std::copy(record + 1, record + kRecordBytes, &bytes[index * kImageBytes]);  // closes the gaps that labels leave
     }
     sink({std::span(bytes).first(count * kImageBytes), labels});
   }
+  return zero_filled;
+}
+
+// Of `samples` records, spread evenly from the first to the last.
+Index count_zero_filled(const InputFile& file, Index samples) {
+  const Index last = records_in(file) - 1;
+  Index zero_filled = 0;
+  for (Index sample = 0; sample < samples; ++sample) {
+    const auto record =
+        file.read<std::uint8_t>(sample * last / std::max<Index>(samples - 1, 1) * kRecordBytes, kRecordBytes);
+    zero_filled += is_zero_filled(record[0], &record[1]);
+  }
+  return zero_filled;
 }
 
 class MappedRecords : public ImageReader {
@@ -75,7 +92,7 @@ class MappedRecords : public ImageReader {
 
 class BinaryRelease : public DataSet {
  public:
-  explicit BinaryRelease(fs::path folder) : folder_(std::move(folder)) {}
+  BinaryRelease(fs::path folder, Listener listener) : folder_(std::move(folder)), listener_(std::move(listener)) {}
 
   std::string name() const override { return kName; }
   std::string description() const override { return "CIFAR-10 in " + folder_.string(); }
@@ -95,19 +112,36 @@ class BinaryRelease : public DataSet {
   }
 
   void stream(Split split, const ChunkSink& sink) const override {
-    for (const std::string& name : kBinary.batch_files(split)) stream_file(InputFile(folder_ / name), sink);
+    for (const std::string& name : kBinary.batch_files(split)) {
+      const InputFile file(folder_ / name);
+      note_once(file, records_in(file), stream_file(file, sink));
+    }
   }
 
   std::unique_ptr<ImageReader> reader(Split split) const override {
+    constexpr Index kMaxSamples = 256;  // reading it all could take longer than the run
+    for (const std::string& name : kBinary.batch_files(split)) {
+      const InputFile file(folder_ / name);
+      const Index samples = std::min(records_in(file), kMaxSamples);
+      note_once(file, samples, count_zero_filled(file, samples));
+    }
     return std::make_unique<MappedRecords>(folder_, split);
   }
 
  private:
+  void note_once(const InputFile& file, Index checked, Index zero_filled) const {
+    if (noted_.insert(file.path()).second) note_gaps(listener_, file.path(), checked, zero_filled);
+  }
+
   fs::path folder_;
+  Listener listener_;
+  mutable std::set<fs::path> noted_;
 };
 
 }  // namespace
 
-std::unique_ptr<DataSet> open_binary(const fs::path& folder) { return std::make_unique<BinaryRelease>(folder); }
+std::unique_ptr<DataSet> open_binary(const fs::path& folder, const Listener& listener) {
+  return std::make_unique<BinaryRelease>(folder, listener);
+}
 
 }  // namespace engine::cifar

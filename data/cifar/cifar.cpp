@@ -11,7 +11,8 @@ namespace fs = std::filesystem;
 
 class WholeFiles : public LoadedSet {
  public:
-  WholeFiles(const Release& release, fs::path place) : release_(release), place_(std::move(place)) {}
+  WholeFiles(const Release& release, fs::path place, Listener listener)
+      : release_(release), place_(std::move(place)), listener_(std::move(listener)) {}
 
   std::string name() const override { return kName; }
   std::string description() const override { return fmt::format("CIFAR-10 in {}", place_.string()); }
@@ -37,7 +38,13 @@ class WholeFiles : public LoadedSet {
     for (const std::string& name : names) {
       const std::string bytes = read(name, kMaxLoadedBatchBytes);
       if (name == names[0]) images.pixels.reserve(bytes.size() * names.size());  // batches are usually alike
+      const Index first = std::ssize(images.labels);
       naming_errors(path_of(name).native(), [&] { release_.append_batch(bytes, images); });
+      Index zero_filled = 0;
+      for (Index image = first; image < std::ssize(images.labels); ++image) {
+        zero_filled += is_zero_filled(images.labels[image], &images.pixels[image * kImageBytes]);
+      }
+      note_gaps(listener_, path_of(name), std::ssize(images.labels) - first, zero_filled);
     }
     if (images.labels.empty()) release_.refuse_empty(place_.native(), split);
     for (const std::string& name : names) forget(name);
@@ -46,6 +53,7 @@ class WholeFiles : public LoadedSet {
 
   const Release& release_;
   fs::path place_;
+  Listener listener_;
 };
 
 class InFolder final : public WholeFiles {
@@ -61,8 +69,8 @@ class InFolder final : public WholeFiles {
 
 class InArchive final : public WholeFiles {
  public:
-  InArchive(Unpacked contents, const fs::path& archive)
-      : WholeFiles(*contents.release, archive), files_(std::move(contents.files)) {}
+  InArchive(Unpacked contents, const fs::path& archive, const Listener& listener)
+      : WholeFiles(*contents.release, archive, listener), files_(std::move(contents.files)) {}
 
  private:
   bool has(const std::string& name) const override { return files_.contains(name); }
@@ -88,10 +96,12 @@ std::optional<fs::path> find_release(const Release& release, const fs::path& fol
   return std::nullopt;
 }
 
-std::unique_ptr<DataSet> open_python(const fs::path& folder) { return std::make_unique<InFolder>(kPython, folder); }
+std::unique_ptr<DataSet> open_python(const fs::path& folder, const Listener& listener) {
+  return std::make_unique<InFolder>(kPython, folder, listener);
+}
 
-std::unique_ptr<DataSet> open_unpacked(Unpacked contents, const fs::path& archive) {
-  return std::make_unique<InArchive>(std::move(contents), archive);
+std::unique_ptr<DataSet> open_unpacked(Unpacked contents, const fs::path& archive, const Listener& listener) {
+  return std::make_unique<InArchive>(std::move(contents), archive, listener);
 }
 
 }  // namespace engine::cifar

@@ -15,12 +15,15 @@ namespace engine::cifar {
 constexpr Index kMaxArchiveBytes = Index{1} << 30;  // packed or unpacked
 constexpr Index kMaxArchiveEntries = 10000;
 
+// Where a download keeps its files until all are sound.
+constexpr std::string_view kUnpackingFolder = "cifar-10-unpacking";
+
 // The folder of this release's batch files, which is either `folder` or the usual one within it. A trace of one is
 // enough, so that a broken copy is reported and not passed over.
 std::optional<std::filesystem::path> find_release(const Release& release, const std::filesystem::path& folder);
 
-std::unique_ptr<DataSet> open_binary(const std::filesystem::path& folder);
-std::unique_ptr<DataSet> open_python(const std::filesystem::path& folder);
+std::unique_ptr<DataSet> open_binary(const std::filesystem::path& folder, const Listener& listener = {});
+std::unique_ptr<DataSet> open_python(const std::filesystem::path& folder, const Listener& listener = {});
 
 // One release's files, by their names alone. No path in an archive is ever used.
 struct Unpacked {
@@ -29,7 +32,8 @@ struct Unpacked {
 };
 
 Unpacked read_archive(const std::filesystem::path& path);
-std::unique_ptr<DataSet> open_unpacked(Unpacked contents, const std::filesystem::path& archive);
+std::unique_ptr<DataSet> open_unpacked(Unpacked contents, const std::filesystem::path& archive,
+                                       const Listener& listener = {});
 
 // Unlike std::filesystem::exists, this counts a link whose target has gone.
 inline bool is_present(const std::filesystem::path& path) { return exists(symlink_status(path)); }

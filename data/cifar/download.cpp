@@ -124,7 +124,7 @@ void read_all_of(const DataSet& data) {
 
 // The files go into a folder that no reader looks for, and one rename gives it its real name.
 fs::path unpack(const fs::path& archive, const fs::path& folder) {
-  const fs::path staging = folder / "cifar-10-unpacking";
+  const fs::path staging = folder / kUnpackingFolder;
   const Unpacked contents = read_archive(archive);
   fs::path destination = folder / contents.release->folder;
   std::error_code ignored;

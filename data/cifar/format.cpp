@@ -21,11 +21,21 @@ constexpr std::string_view kGlobals[] = {"numpy.ndarray",
                                          "numpy.core.numeric._frombuffer",
                                          "numpy._core.numeric._frombuffer",
                                          "_codecs.encode"};
-constexpr PickleRules kRules{kGlobals, "A batch of CIFAR-10 holds only a NumPy array, lists and strings."};
 
 void refuse_other_than_pickle(std::string_view bytes) {
   refuse_stand_in(bytes);
   if (bytes.empty()) throw BadInput("it is empty. Download it again.");
+}
+
+// Nothing would run, but such a file is not what it claims to be.
+void refuse_other_objects(const Pickle& pickle) {
+  for (const PickleValue& value : pickle.values()) {
+    if (value.kind != PickleValue::Kind::kGlobal || std::ranges::count(kGlobals, value.text) > 0) continue;
+    throw BadInput(fmt::format(
+        "it needs Python to run {}, and this reader runs nothing. A batch of CIFAR-10 holds only a NumPy array, lists "
+        "and strings.",
+        value.text));
+  }
 }
 
 const PickleValue& entry(const Pickle& pickle, std::string_view key) {
@@ -103,6 +113,18 @@ std::int32_t checked_label(Index record, std::uint8_t label) {
                              record * kRecordBytes, label));
 }
 
+bool is_zero_filled(std::int32_t label, const std::uint8_t* image) {
+  return label == 0 && std::all_of(image, image + kImageBytes, [](std::uint8_t byte) { return byte == 0; });
+}
+
+void note_gaps(const Listener& listener, const std::string& file, Index checked, Index zero_filled) {
+  if (checked > 0 && zero_filled == 0) return;
+  const std::string gap =
+      checked == 0 ? "is empty"
+                   : fmt::format("has nothing but zeros in {} of the {} records checked", zero_filled, checked);
+  listener.note(fmt::format("{} {}. If that is not meant, download or copy it again", printable(file), gap));
+}
+
 void append_records(std::string_view bytes, LabelledImages& images) {
   const Index records = count_records(std::ssize(bytes), bytes);
   for (Index record = 0; record < records; ++record) {
@@ -130,7 +152,8 @@ std::vector<std::string> parse_name_lines(std::string_view bytes) {
 void append_pickled_batch(std::string_view bytes, LabelledImages& images) {
   refuse_other_than_pickle(bytes);
   ByteReader input(bytes);
-  const Pickle batch(input, kRules);
+  const Pickle batch(input);
+  refuse_other_objects(batch);
   const auto labels = entry(batch, "labels").as_sequence();
   append_bytes(images.pixels, pixels_of(entry(batch, "data"), std::ssize(labels)));
   for (Index image = 0; image < std::ssize(labels); ++image) {
@@ -145,7 +168,8 @@ void append_pickled_batch(std::string_view bytes, LabelledImages& images) {
 std::vector<std::string> parse_pickled_names(std::string_view bytes) {
   refuse_other_than_pickle(bytes);
   ByteReader input(bytes);
-  const Pickle meta(input, kRules);
+  const Pickle meta(input);
+  refuse_other_objects(meta);
   std::vector<std::string> names;
   for (const PickleValue* name : entry(meta, "label_names").as_sequence()) names.push_back(printable(name->as_text()));
   return ten_names(std::move(names));

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/listener.hpp"
 #include "data/loaded_set.hpp"
 
 namespace engine::cifar {
@@ -64,5 +65,10 @@ inline constexpr Release kPython{
 // The checks of a binary batch, for reading one in pieces. `start` is its first bytes.
 Index count_records(Index file_bytes, std::string_view start);
 std::int32_t checked_label(Index record, std::uint8_t label);
+
+// All black with label 0. A download or a disk that failed leaves such records.
+bool is_zero_filled(std::int32_t label, const std::uint8_t* image);
+// Says so if a batch file is empty, or if any of the records that were `checked` is zero-filled. Both are allowed.
+void note_gaps(const Listener& listener, const std::string& file, Index checked, Index zero_filled);
 
 }  // namespace engine::cifar

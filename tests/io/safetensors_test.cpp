@@ -50,7 +50,7 @@ TEST_CASE("F64 is narrowed, and other types are named") {
   const double value = 0.1;
   const std::string data(reinterpret_cast<const char*>(&value), sizeof(value));
   CHECK(open_bytes(file_of(fmt::format("{{{}}}", entry("a", "F64", "1", "0,8")), data)).read("a").values[0] == 0.1F);
-  check_refused("tensor a is F16", [] { open_bytes(file_of({entry("a", "F16", "1", "0,2")}, 2)).read("a"); });
+  check_refused("tensor a is I16", [] { open_bytes(file_of({entry("a", "I16", "1", "0,2")}, 2)).read("a"); });
 }
 
 TEST_CASE("each kind of damage is named") {

@@ -72,11 +72,32 @@ TEST_CASE_FIXTURE(TinyNet, "a GPU's file with DataParallel's names loads as weig
   }
 }
 
-TEST_CASE("only the constructors of tensors are accepted") {
+TEST_CASE("objects beside the weights are passed over, wherever the weights lie among them") {
+  const StateDict expected{{"fc.weight", {{2}, {1, 2}}}};
+  for (const char* name : {"cluttered.pth", "cluttered-legacy.pth"}) {
+    const TorchFile file = parse_torch_file(fixture(name));
+    CHECK(file.weights == expected);
+    CHECK(file.epoch == 4);
+  }
+  const std::string entry = text("fc.weight") + tensor({.shape = {2}, .strides = {1}});
+  const std::string weights = dict({entry});
+  const std::string from_python_2 = call(global("collections", "OrderedDict"), {list({list({entry})})});
+  for (const std::string& value :
+       {tuple({weights, integer(3)}), dict({text("model"), dict({text("any key"), weights})}),
+        dict({entry, text("epoch"), integer(3)}), from_python_2,
+        dict({text("net"), weights, text("acc"), tensor({.type = "ByteStorage"})}),
+        dict({text("ema"), weights, text("net"), weights, text("x"), call(global("builtins", "print"), {})})}) {
+    CHECK(parse_torch_file(torch_zip(value, six_floats())).weights == expected);
+  }
+  check_value_refused(R"(several state_dicts, such as ["G"] and ["H"])",
+                      dict({text("G"), weights, text("H"), weights}));
+}
+
+TEST_CASE("an object in place of the weights is named, and not run") {
   check_bytes_refused("torch.nn.modules.linear.Linear", fixture("whole-model.pth"));
   check_bytes_refused("torch.save(model.state_dict(), FILE)", fixture("whole-model.pth"));
   check_value_refused("it needs Python to run builtins.print", call(global("builtins", "print"), {text("hello")}));
-  check_value_refused("it needs Python to run builtins.print", text("builtins") + text("print") + "\x93");
+  check_value_refused("it needs Python to run builtins.print", text("builtins") + text("print") + "\x93)R");
   check_value_refused("not a constructor", call(text("torch._utils._rebuild_tensor_v2"), {}));
   check_value_refused("instruction 0x69", "(ibuiltins\nprint\n");
 }
@@ -124,6 +145,10 @@ TEST_CASE("a pickle past a limit is refused") {
   check_value_refused("limit of 64 levels", "N" + repeated("\x85", kMaxPickleDepth + 1));
   check_value_refused("limit of 1000000 instructions", "Nq\1" + repeated("h\1", kMaxPickleInstructions));
   check_value_refused("at least 4294967302 are expected", "T\xff\xff\xff\xff");
+  const std::string copy_of_list = "h\2h\1\x85R";
+  check_value_refused("limit of 1000000 instructions", global("collections", "OrderedDict") + "q\2" +
+                                                           list({repeated("NN\x86", 1000)}) + "q\1" +
+                                                           repeated(copy_of_list, 1000));
   check_value_refused("limit of 10000 tensors", dict({"Nq\1N", repeated("h\1h\1", kMaxTensors)}));
   // Each level holds the one below twice, so a copy would have 2^60 leaves. Nor may a huge key or a cycle cost more.
   check_value_refused("neither a state_dict", "N" + repeated("q\1h\1\x86", 60));

@@ -2,6 +2,7 @@
 
 #include "tests/io/tiny_net.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/pickles.hpp"
 
 namespace engine::test {
 namespace {
@@ -26,8 +27,8 @@ TEST_CASE_FIXTURE(WeightsFile, "our weights load, and say what they are for") {
   check_refused("Use --net TinyNet", [this] { return WeightsReader(path, {"Other", 0}); });
 }
 
-TEST_CASE_FIXTURE(WeightsFile, "PyTorch's files load, with or without DataParallel's prefix") {
-  for (const std::string prefix : {"", "module."}) {
+TEST_CASE_FIXTURE(WeightsFile, "PyTorch's files load, under any prefix") {
+  for (const std::string prefix : {"", "module.", "_orig_mod.", "model.module._orig_mod.", "net/"}) {
     StateDict tensors;
     for (const auto& [name, tensor] : weights) tensors[prefix + name] = tensor;
     write_safetensors(path, tensors, {{"format", "pt"}});
@@ -62,7 +63,11 @@ TEST_CASE_FIXTURE(WeightsFile, "a batch count is optional, exact, and only allow
   CHECK(load() == weights);
   CHECK(SafetensorsReader(path).entries().at(name).begin % 8 == 0);
 
-  for (const HostTensor& bad : {HostTensor{.count = -1}, HostTensor{.values = {3}}}) {
+  weights[name] = {.values = {3}};
+  save_weights(path, id, weights);
+  CHECK(load().at(name).count == 3);
+
+  for (const HostTensor& bad : {HostTensor{.count = -1}, HostTensor{.values = {-3}}, HostTensor{{2}, {1, 2}}}) {
     weights[name] = bad;
     check_file_refused(name + " is not a count", weights);
   }
@@ -81,6 +86,26 @@ TEST_CASE_FIXTURE(TinyNet, "files in format version 1 still load") {
   CHECK(checkpoint.record() == record);
   CHECK(checkpoint.weights(parameters) == weights);
   CHECK(checkpoint.velocities(parameters) == velocities);
+}
+
+TEST_CASE_FIXTURE(WeightsFile, "a wrapper may add a count, but not a layer or a second set of weights") {
+  StateDict tensors{{"n_averaged", {.count = 2}}};
+  for (const auto& [name, tensor] : weights) tensors["module.fc._orig_mod." + name.substr(3)] = tensor;
+  write_safetensors(path, tensors, {});
+  CHECK(load() == weights);
+  tensors["head.weight"] = {{1}, {0}};
+  check_file_refused("beside the weights of TinyNet, it holds head.weight", tensors);
+  for (const auto& [name, tensor] : weights) tensors["ema." + name] = tensor;
+  check_file_refused(R"(two sets of weights, under "ema." and "module.")", tensors);
+}
+
+TEST_CASE_FIXTURE(WeightsFile, "safetensors may be in either 16-bit type") {
+  const std::string header = R"({"fc.weight":{"dtype":"F16","shape":[2,3],"data_offsets":[0,12]},)"
+                             R"("fc.bias":{"dtype":"BF16","shape":[2],"data_offsets":[12,16]}})";
+  folder.write(path,
+               pickled::bytes_of<std::uint64_t>({header.size()}) + header +
+                   pickled::bytes_of<std::uint16_t>({0x3c00, 0x4000, 0x4200, 0x4400, 0x4500, 0x4600, 0x3f00, 0xbf00}));
+  CHECK(load() == weights);
 }
 
 }  // namespace
