@@ -8,6 +8,8 @@
 namespace engine {
 namespace {
 
+constexpr std::string_view kExif("Exif\0\0", 6);
+
 std::uint32_t read_number(ByteReader& input, int bytes, bool big_endian = true) {
   std::uint32_t value = 0;
   for (int place = 0; place < bytes; ++place) {
@@ -41,6 +43,16 @@ void require_whole_png(std::string_view bytes) {
   }
 }
 
+// It may come before the pixels or after them. Some writers keep the mark that it has in a JPEG.
+std::string_view exif_of_png(std::string_view bytes) {
+  ByteReader input(bytes, kPngStart.size());
+  for (std::string_view chunk; !chunk.starts_with("IEND"); input.take(4)) {
+    chunk = input.take(std::uint64_t{4} + read_number(input, 4));
+    if (chunk.starts_with("eXIf")) return chunk.substr(chunk.substr(4).starts_with(kExif) ? 4 + kExif.size() : 4);
+  }
+  return {};
+}
+
 struct JpegParts {
   std::string_view exif;
   std::string_view pixels;  // and whatever follows them
@@ -49,7 +61,6 @@ struct JpegParts {
 // A segment is 0xFF, a code, a length that counts itself, and the data. Decoders skip what lies between segments.
 JpegParts split_jpeg(std::string_view bytes) {
   constexpr std::uint32_t kStartOfPixels = 0xDA;
-  constexpr std::string_view kExif("Exif\0\0", 6);
   JpegParts parts;
   for (ByteReader input(bytes, kJpegStart.size()); true;) {
     while (read_number(input, 1) != 0xFF) continue;
@@ -94,8 +105,10 @@ void require_whole_picture(std::string_view bytes) {
   }
 }
 
-int exif_orientation(std::string_view jpeg) try {
-  const std::string_view exif = jpeg.starts_with(kJpegStart) ? split_jpeg(jpeg).exif : "";
+int exif_orientation(std::string_view bytes) try {
+  std::string_view exif;
+  if (bytes.starts_with(kJpegStart)) exif = split_jpeg(bytes).exif;
+  if (bytes.starts_with(kPngStart)) exif = exif_of_png(bytes);
   return exif.empty() ? 1 : orientation_in_tiff(exif);
 } catch (const BadInput&) {
   return 1;  // as in a viewer, broken notes do not spoil the picture

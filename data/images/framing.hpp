@@ -19,7 +19,7 @@ void require_within_limits(Index width, Index height);
 // Refuses a file that is neither a PNG nor a JPEG, or is cut off, or fails a checksum.
 void require_whole_picture(std::string_view bytes);
 
-// How a JPEG's camera was held, as Exif's number from 1 to 8. It is 1, upright, if the file does not say.
-int exif_orientation(std::string_view jpeg);
+// How the camera was held, as Exif's number from 1 to 8. It is 1, upright, if the file does not say.
+int exif_orientation(std::string_view bytes);
 
 }  // namespace engine

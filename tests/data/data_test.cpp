@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/cifar/cifar.hpp"
 #include "tests/data/records.hpp"
 
 namespace engine::test {
@@ -89,6 +90,36 @@ TEST_CASE("the built-in set is balanced, repeatable, and shares no image between
   std::ranges::sort(all);
   CHECK(all.size() == 60000);
   CHECK((std::ranges::adjacent_find(all) == all.end()));
+}
+
+TEST_CASE_FIXTURE(Release, "an empty or zero-filled file gets one note, however it is read") {
+  const std::string zeros(cifar::kRecordBytes, 0);
+  folder.write(batches / "data_batch_2.bin", "");
+  folder.write(batches / "data_batch_3.bin", cifar_records(0, 2) + zeros);
+  cifar::Unpacked archive{&cifar::kBinary};
+  for (const std::string& name : cifar::kBinary.batch_files()) archive.files[name] = read_file(batches / name);
+  for (const std::string way : {"whole", "in batches", "archived"}) {
+    std::vector<std::string> notes;
+    const Listener listener{.note = [&](const std::string& note) { notes.push_back(note); }};
+    const auto data = way == "archived" ? cifar::open_unpacked(archive, "archive", listener)
+                                        : open_data_set(batches.string(), "", listener);
+    if (way == "whole") data->stream(Split::kTrain, [](const Chunk&) {});
+    data->reader(Split::kTrain);
+    REQUIRE(notes.size() == 2);
+    CHECK(contains(notes[0], "data_batch_2.bin is empty"));
+    CHECK(contains(notes[1], "data_batch_3.bin has nothing but zeros in 1 of the 3 records"));
+  }
+}
+
+TEST_CASE_FIXTURE(Release, "a test set is known by its images and labels, in any order") {
+  const TestSet first = test_set_of(*open());
+  const auto differs = [&](const std::string& records) {
+    folder.write(batches / "test_batch.bin", records);
+    return test_set_of(*open()).differs_from(first);
+  };
+  CHECK_FALSE(differs(cifar_records(11, 2) + cifar_records(10, 1)));
+  CHECK(differs(cifar_records(20, 3)));
+  CHECK(differs(cifar_records(10, 3).replace(0, 1, "\5")));
 }
 
 }  // namespace

@@ -107,13 +107,17 @@ TEST_CASE_FIXTURE(Pictures, "shrinking keeps a ramp, and averages fine stripes")
 
 TEST_CASE_FIXTURE(Pictures, "a photograph is turned upright") {
   // One bright block, at the top and second from the left. These are its upright places, in blocks of 8x8.
-  const std::string jpeg =
-      encode(Format::kJpeg, 32, 32, [](int x, int y) { return std::vector{x / 8 == 1 && y < 8 ? 255 : 0}; });
+  const auto colour = [](int x, int y) { return std::vector{x / 8 == 1 && y < 8 ? 255 : 0}; };
+  const std::string jpeg = encode(Format::kJpeg, 32, 32, colour);
+  const std::string png = encode(Format::kPng, 32, 32, colour);
   const std::pair<int, int> places[] = {{1, 0}, {2, 0}, {2, 3}, {1, 3}, {0, 1}, {3, 1}, {3, 2}, {0, 2}};
   for (int orientation = 1; orientation <= 8; ++orientation) {
     const auto [x, y] = places[orientation - 1];
-    const Bytes image = stored(std::string(jpeg).insert(2, exif_segment(orientation, orientation % 2 == 0)));
-    CHECK_MESSAGE(image[(8 * y + 4) * kImageSide + 8 * x + 4] == 255, orientation);
+    for (const std::string& bytes :
+         {std::string(jpeg).insert(2, exif_segment(orientation, orientation % 2 == 0)),
+          with_exif_chunk(png, orientation, false), with_exif_chunk(png, orientation, true)}) {
+      CHECK_MESSAGE(stored(bytes)[(8 * y + 4) * kImageSide + 8 * x + 4] == 255, orientation);
+    }
   }
 }
 
@@ -143,11 +147,13 @@ TEST_CASE_FIXTURE(Pictures, "folders that are laid out wrongly are named") {
   write("train/loose.png", plain({0}));
   check_refused("it must hold a folder of images for each class", count_both);
   write("train/cat/1.png", plain({0}));
+  check_refused("from 2 to 100000, and it has 1", count_both);
+  write("train/cow/1.png", plain({0}));
   check_refused("it has no test folder", count_both);
-  write("test/Cat/1.png", plain({0}));
+  write("test/cats/1.png", plain({0}));
   check_refused("has no class of exactly this name", count_both);
-  fs::rename(path() / "test/Cat", path() / "test/cat");
-  CHECK(count_both() == 2);
+  fs::rename(path() / "test/cats", path() / "test/cat");
+  CHECK(count_both() == 3);
   write("train/dog/1.heic", "");
   check_refused("dog: this class has no PNG or JPEG files", count_both);
   fs::create_directory_symlink(".", path() / "train/dog/circle");
@@ -168,6 +174,43 @@ TEST_CASE_FIXTURE(Pictures, "a survey counts and measures, and its sheet shows e
   CHECK(areas[{255, 0, 51}] == 4 * kImagePixels);
   CHECK(areas[{0, 0, 51}] == 4 * kImagePixels);
   CHECK(areas[{0, 0, 0}] > 0);  // the names
+}
+
+TEST_CASE("the usual layouts give the same two classes, and the test image its label") {
+  const std::vector<std::string> layouts[] = {
+      {"train/images/a", "train/images/b", "test/images/b"},
+      {"train/train/a", "train/train/b", "test/b/deeper"},
+      {"pets/Train/a", "pets/Train/b", "pets/VAL/B"},
+      {"train/a", "train/b", "valid/b", "test"},
+      {"train/a", "train/b", "test/b", "val/a"},
+      {"train/a", "train/caf\u00E9", "test/CAFE\u0301"},
+      {"train/a", "train/vie\u0323\u0302t", "test/VI\u1EC6T"},
+      {"train/a", "train/\u0419\u30AC\uD55C", "test/\u0438\u0306\u30AB\u3099\u1112\u1161\u11AB"},
+      {"train/B", "train/b", "test/b"},
+  };
+  for (const std::vector<std::string>& layout : layouts) {
+    INFO(layout.back());
+    Pictures pictures;
+    for (const std::string& folder : layout) pictures.write(folder + "/1.png", plain({0}));
+    const auto data = pictures.open();
+    CHECK(data->class_names().size() == 2);
+    CHECK(data->count(Split::kTrain) == 2);
+    CHECK((records_of(*data, Split::kTest) == '\1' + std::string(kImageBytes, 0)));
+  }
+}
+
+TEST_CASE_FIXTURE(Pictures, "classes that seem to lie deeper get a note") {
+  for (const char* name : {"part1/cat", "part1/dog", "part2/cat", "part2/dog"}) {
+    write(fmt::format("train/{}/1.png", name), plain({0}));
+  }
+  open();
+  CHECK(contains(notes, "The classes are part1, part2 and so on, and not the folders within each, such as cat"));
+}
+
+TEST_CASE_FIXTURE(Pictures, "one run names every damaged image, in both splits") {
+  const char* const damaged[] = {"train/a/1.png", "train/b/2.jpg", "test/a/3.png"};
+  for (const char* name : damaged) write(name, "junk");
+  for (const char* name : damaged) check_refused(name, [this] { records_of(*open(), Split::kTrain); });
 }
 
 }  // namespace

@@ -74,9 +74,10 @@ Seeds torch_seeds() {
                                     text("module.b"), tensor({.shape = {2}, .strides = {0}, .offset = 4})});
   const std::string saved = dict({text("net"), weights, text("acc"), real(37.5), text("epoch"), tensor({})});
   const Files storages{{"0", bytes_of<float>({1, 2, 3, 4, 5, 6})}};
-  return {torch_zip(saved, storages),        torch_legacy(saved, storages),
-          torch_legacy(weights, storages),   fixture("io/fixtures/zip.pth"),
-          fixture("io/fixtures/legacy.pth"), fixture("io/fixtures/bare-protocol-5.pth")};
+  return {torch_zip(saved, storages),           torch_legacy(saved, storages),
+          torch_legacy(weights, storages),      fixture("io/fixtures/zip.pth"),
+          fixture("io/fixtures/legacy.pth"),    fixture("io/fixtures/bare-protocol-5.pth"),
+          fixture("io/fixtures/cluttered.pth"), fixture("io/fixtures/cluttered-legacy.pth")};
 }
 
 void parse_cifar(std::string_view bytes) {
@@ -126,7 +127,8 @@ void parse_image(std::string_view bytes) {
 
 Seeds image_seeds() {
   const auto jpeg = [](const std::string& exif) { return "\xFF\xD8" + exif + "\xFF\xDA pixels \xFF\xD9"; };
-  return {jpeg(exif_segment(6, true)), jpeg(exif_segment(3, false)), png_claiming(32, 32)};
+  return {jpeg(exif_segment(6, true)), jpeg(exif_segment(3, false)), png_claiming(32, 32),
+          with_exif_chunk(png_claiming(32, 32), 6, false)};
 }
 
 void parse_results(std::string_view bytes) { results::read_results(as_file(bytes)); }

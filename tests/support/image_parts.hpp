@@ -25,18 +25,26 @@ inline std::string exif_segment(int orientation, bool big_endian) {
   return std::string{'\xFF', '\xE1', '\0', static_cast<char>(body.size() + 2)} + body;
 }
 
+inline std::string png_number(std::uint32_t value) {
+  return {static_cast<char>(value >> 24), static_cast<char>(value >> 16), static_cast<char>(value >> 8),
+          static_cast<char>(value)};
+}
+
+inline std::string png_chunk(const std::string& type_and_data) {
+  return png_number(type_and_data.size() - 4) + type_and_data +
+         png_number(crc32_z(0, reinterpret_cast<const Bytef*>(type_and_data.data()), type_and_data.size()));
+}
+
 // A PNG with sound checksums and no pixels.
 inline std::string png_claiming(std::uint32_t width, std::uint32_t height) {
-  const auto number = [](std::uint32_t value) {
-    return std::string{static_cast<char>(value >> 24), static_cast<char>(value >> 16), static_cast<char>(value >> 8),
-                       static_cast<char>(value)};
-  };
-  const auto chunk = [&](const std::string& type_and_data) {
-    return number(type_and_data.size() - 4) + type_and_data +
-           number(crc32_z(0, reinterpret_cast<const Bytef*>(type_and_data.data()), type_and_data.size()));
-  };
-  return "\x89PNG\r\n\x1A\n" + chunk("IHDR" + number(width) + number(height) + std::string{8, 2, 0, 0, 0}) +
-         chunk("IEND");
+  return "\x89PNG\r\n\x1A\n" + png_chunk("IHDR" + png_number(width) + png_number(height) + std::string{8, 2, 0, 0, 0}) +
+         png_chunk("IEND");
+}
+
+// With the orientation just after its header, or else just before its end and marked as in a JPEG.
+inline std::string with_exif_chunk(std::string png, int orientation, bool comes_last) {
+  const std::string exif = exif_segment(orientation, comes_last).substr(comes_last ? 4 : 10);
+  return png.insert(comes_last ? png.size() - 12 : 33, png_chunk("eXIf" + exif));
 }
 
 }  // namespace engine::test
