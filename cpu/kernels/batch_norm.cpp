@@ -90,26 +90,63 @@ void normalise(const Call& call, Index block, const float* mean, const float* in
   }
 }
 
-// A piece's mean, and its sum of squares about that mean. Summing x and x^2 themselves would cancel when the mean is
-// large, so the sums are of distances from the piece's first value.
+// The sum of some pixels' distances from an origin, and the sum of their squares.
+struct Distances {
+  Floats total{};
+  Floats squares{};
+
+  // Pixels are summed in pairs, and those in pairs, which rounds less and lets the additions overlap.
+  template <int Pixels>
+  ENGINE_INLINE static Distances of(const float* x, Floats origin) {
+    if constexpr (Pixels == 1) {
+      const Floats distance = load(x) - origin;
+      return {distance, distance * distance};
+    } else {
+      return of<Pixels / 2>(x, origin) + of<Pixels / 2>(x + Pixels / 2 * kBlock, origin);
+    }
+  }
+  ENGINE_INLINE Distances operator+(const Distances& other) const {
+    return {total + other.total, squares + other.squares};
+  }
+};
+
+// A piece's mean, and its sum of squares about that mean, by Welford's method over runs of pixels. Summing x and x^2
+// would cancel when the mean is large, and distances from one pixel would when that pixel is unusual. So each run's
+// distances are from the mean so far. The first runs are short, since that mean is still a poor one.
 Sums moments(const float* x, Range elements) {
-  const Block origin = Block::from(x + elements.begin);
-  Block total{};
+  constexpr Index kGroup = 4;
+  constexpr Index kLongestRun = 64;
+  const Index pixels = elements.size() / kBlock;
+  x += elements.begin;
+  Block mean = Block::from(x);
   Block squares{};
-  for (Index at = elements.begin; at < elements.end; at += kBlock) {
-    prefetch(x + at + kPrefetchFloats, 1);
+  Block rest{};  // the earlier pixels' distances from `mean`, whose sum would be zero but for its rounding
+  for (Index seen = 0; seen < pixels;) {
+    const Index end = std::min(seen + std::clamp(3 * seen, kGroup, kLongestRun), pixels);
+    Distances run[Block::kParts];
+    const auto add = [&]<int Pixels>() __attribute__((always_inline)) {
+      prefetch(x + seen * kBlock + kPrefetchFloats, Pixels);
+      ENGINE_UNROLL for (int part = 0; part < Block::kParts; ++part) {
+        run[part] = run[part] + Distances::of<Pixels>(x + seen * kBlock + part * kLanes, mean.parts[part]);
+      }
+      seen += Pixels;
+    };
+    while (seen + kGroup <= end) add.operator()<kGroup>();
+    while (seen < end) add.operator()<1>();
+
+    const auto count = static_cast<float>(seen);
     ENGINE_UNROLL for (int part = 0; part < Block::kParts; ++part) {
-      const Floats distance = load(x + at + part * kLanes) - origin.parts[part];
-      total.parts[part] += distance;
-      squares.parts[part] += distance * distance;
+      const Floats total = rest.parts[part] + run[part].total;
+      const Floats shift = total * (1 / count);
+      const Floats moved = mean.parts[part] + shift;
+      squares.parts[part] += run[part].squares - total * shift;
+      rest.parts[part] = total - count * (moved - mean.parts[part]);
+      mean.parts[part] = moved;
     }
   }
   Sums sums;
-  const auto count = static_cast<float>(elements.size()) / kBlock;
-  for (int part = 0; part < Block::kParts; ++part) {
-    store(sums.first + part * kLanes, origin.parts[part] + total.parts[part] / count);
-    store(sums.second + part * kLanes, squares.parts[part] - total.parts[part] * total.parts[part] / count);
-  }
+  mean.store_to(sums.first);
+  squares.store_to(sums.second);
   return sums;
 }
 
