@@ -90,3 +90,16 @@ engine_test(tools engine_tools)
 add_dependencies(test_tools engine nvml_stand_in)
 target_compile_definitions(test_tools PRIVATE ENGINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/tools/fixtures"
                                               ENGINE_NVML_STAND_IN="$<TARGET_FILE:nvml_stand_in>")
+
+add_executable(test_nvml_header tools/nvml/header_test.cpp)
+target_link_libraries(test_nvml_header PRIVATE engine_warnings)
+target_include_directories(test_nvml_header PRIVATE ${PROJECT_SOURCE_DIR})
+find_path(ENGINE_NVML_INCLUDE nvml.h HINTS ${PROJECT_SOURCE_DIR}/.cache/nvidia/nvidia/cu13/include ${CUDAToolkit_INCLUDE_DIRS})
+if(ENGINE_NVML_INCLUDE)
+  target_include_directories(test_nvml_header SYSTEM PRIVATE ${ENGINE_NVML_INCLUDE})
+endif()
+add_test(NAME nvml_header COMMAND test_nvml_header)
+set_tests_properties(nvml_header PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME misspelt_suite COMMAND test_io --test-suite=none)
+set_tests_properties(misspelt_suite PROPERTIES PASS_REGULAR_EXPRESSION "no test case is in the suite none")

@@ -6,43 +6,11 @@
 #include <cstdint>
 
 #include "core/error.hpp"
+#include "tools/monitor/nvml_types.hpp"
 
 namespace engine::monitor {
-namespace {
 
-// The numbers and layouts in this block are NVML's binary interface, which does not change under one function name.
-constexpr int kSuccess = 0;
-constexpr int kFunctionNotFound = 13;
-constexpr int kCoreSensor = 0;
-constexpr int kMultiprocessorClock = 1;
-constexpr int kMemoryClock = 2;
-
-struct Utilisation {
-  unsigned gpu = 0;
-  unsigned memory = 0;
-};
-
-// In this version, `used` leaves out what the driver reserves, as nvidia-smi does.
-struct Memory {
-  unsigned version = sizeof(Memory) | 2U << 24;
-  std::uint64_t total = 0;
-  std::uint64_t reserved = 0;
-  std::uint64_t free = 0;
-  std::uint64_t used = 0;
-};
-
-// An idle card slows down too, but that holds no run back.
-constexpr std::array<std::pair<std::uint64_t, const char*>, 7> kThrottleReasons{{
-    {0x02, "clock setting"},
-    {0x04, "power cap"},
-    {0x08, "hardware slowdown"},
-    {0x10, "sync boost"},
-    {0x20 | 0x40, "temperature"},
-    {0x80, "power brake"},
-    {0x100, "display clock"},
-}};
-
-}  // namespace
+using namespace nvml;
 
 template <class... Arguments>
 int Nvml::call(const char* name, Arguments... arguments) const {
@@ -101,8 +69,7 @@ void Nvml::read_averages(Measures& measures) const {
 // Only the count is used. In a container NVML gives the host's process numbers, among which ours cannot be found.
 std::optional<Index> Nvml::other_processes() const {
   constexpr unsigned kMostProcesses = 256;
-  using Entry = std::array<std::uint64_t, 8>;  // larger than any driver's record of a process
-  std::vector<Entry> entries(kMostProcesses);
+  std::vector<ProcessRecord> entries(kMostProcesses);
   unsigned count = kMostProcesses;
   const int status = call("nvmlDeviceGetComputeRunningProcesses_v3", card_, &count, entries.data());
   // A list that lacks even this process hides the others too.
