@@ -8,6 +8,7 @@
 #include "core/io/safetensors.hpp"
 #include "tests/support/program.hpp"
 #include "tests/support/skip.hpp"
+#include "tools/ranks/job.hpp"
 
 namespace engine::test {
 namespace {
@@ -162,6 +163,31 @@ TEST_CASE_FIXTURE(Job, "tasks that MPI does not know of are refused, and one tas
   CHECK(contains(outcome.errors, "2 processes were launched, but MPI finds 1"));
   CHECK(Process(folder, command, 0, "env SLURM_STEP_NUM_TASKS=1").finish().code == 0);
   CHECK(Process(folder, command, 0, "env SLURM_STEP_NUM_TASKS=2 ENGINE_NO_MPI=1").finish().code == 0);
+}
+
+TEST_CASE_FIXTURE(Job, "in srun's shell a command is one process, and a start that fails says how to get one") {
+  launcher(1);
+  const std::string command = std::string(kTrain) + "--steps 1";
+  // With no such component, MPI cannot start.
+  const std::string task = "env OMPI_MCA_pml=none OMPI_MCA_btl=self SLURM_STEP_NUM_TASKS=4 ";
+  CHECK(Process(folder, command, 0, task + "SLURM_PTY_PORT=1 SLURM_TASK_PID=1").finish().code == 0);
+  CHECK(Process(folder, "train --help", 0, task).finish().code == 0);
+  for (const std::string& start : {task, task + "SLURM_PTY_PORT=1 SLURM_TASK_PID=$$"}) {
+    const Outcome outcome = Process(folder, command, 0, start).finish();
+    CHECK(outcome.code != 0);
+    CHECK(
+        contains(outcome.errors,
+                 "MPI could not start. Under Slurm, try srun --mpi=pmix. To run as one process, set ENGINE_NO_MPI=1"));
+  }
+}
+
+TEST_CASE("under Slurm, a failure of NCCL's gets advice on asking for GPUs") {
+  const std::string failure = "NCCL failed while summing gradients: unhandled cuda error.";
+  setenv("SLURM_JOB_ID", "1", 1);
+  CHECK(contains(job::advice_on(failure), "--gpus-per-node"));
+  CHECK(job::advice_on("training diverged") == "");
+  unsetenv("SLURM_JOB_ID");
+  CHECK(job::advice_on(failure) == "");
 }
 
 }  // namespace

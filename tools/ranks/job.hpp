@@ -29,6 +29,9 @@ void require_same_run(const std::string& description);
 // Null with no launcher. Every rank must call it.
 std::unique_ptr<Exchange> open_exchange(Device& device);
 
+// Returns what to put after an error that the launcher's flags may have caused. Else empty.
+std::string advice_on(std::string_view error);
+
 // Returns what to put before an error. Most errors strike every rank, so the others first give rank 0 the time to
 // report it and end the job.
 std::string await_turn_to_complain();
