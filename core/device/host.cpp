@@ -1,8 +1,11 @@
 #include "core/device/host.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <optional>
@@ -78,6 +81,24 @@ Index usable_host_bytes(const fs::path& root) {
     cap(read_number(folder / "memory.limit_in_bytes"), read_field(folder / "memory.stat", "total_rss"));
   }
   return std::max<Index>(bytes, 0);
+}
+
+std::optional<AddressLimit> address_limit() {
+  rlimit all{};
+  rlimit writable{};
+  getrlimit(RLIMIT_AS, &all);
+  getrlimit(RLIMIT_DATA, &writable);
+  const rlim_t lower = std::min(all.rlim_cur, writable.rlim_cur);
+  if (lower == RLIM_INFINITY) return std::nullopt;
+  return AddressLimit{lower == all.rlim_cur ? "ulimit -v" : "ulimit -d", static_cast<Index>(lower)};
+}
+
+bool tells_of_want_of_memory(std::string_view message) {
+  const std::string_view signs[] = {std::strerror(ENOMEM),       std::strerror(EAGAIN), "out of memory",
+                                    "memory exhausted",          "bad_alloc",           "Memory allocation failure",
+                                    "cudaErrorMemoryAllocation", "refused to allocate", "failed to map segment",
+                                    "cannot map zero-fill"};
+  return std::ranges::any_of(signs, [&](std::string_view sign) { return message.find(sign) != message.npos; });
 }
 
 }  // namespace engine

@@ -53,6 +53,12 @@ void for_each_loss_scale_field(Scale& scale, Visit visit) {
   visit("skipped_steps", scale.skipped_steps, 0, 1 << 30);
 }
 
+template <class Set, class Visit>
+void for_each_test_set_field(Set& set, Visit visit) {
+  visit("test_images", set.images, Index{1}, kMaxCount);
+  visit("test_checksum", set.checksum, std::uint32_t{0}, std::numeric_limits<std::uint32_t>::max());
+}
+
 // The fields of a run that was stopped within an epoch. They came with format version 2.
 template <class Part, class Visit>
 void for_each_part_field(Part& part, Visit visit) {
@@ -83,6 +89,7 @@ Metadata to_metadata(const RunRecord& record) {
   for_each_field(record, store);
   for_each_optional_field(record, store);
   if (record.loss_scale != LossScale{}) for_each_loss_scale_field(record.loss_scale, store);
+  if (record.test_set.images > 0) for_each_test_set_field(record.test_set, store);
   if (record.part.images > 0) {
     for_each_part_field(record.part, store);
     metadata.emplace(kVersionKey, "2");  // an engine that knows only version 1 would repeat those steps
@@ -119,10 +126,13 @@ CheckpointReader::CheckpointReader(const fs::path& path, NetId net) : WeightsRea
     if (metadata.contains(key)) load(key, field, lowest, highest);
   });
   if (metadata.contains("loss_scale")) for_each_loss_scale_field(record_.loss_scale, load);
+  if (metadata.contains("test_images")) for_each_test_set_field(record_.test_set, load);
   if (metadata[kVersionKey] == "2") for_each_part_field(record_.part, load);
 }
 
 bool CheckpointReader::has_velocities() const {
+  // With no momentum, the engines that noted no test set left the last gradient in their place.
+  if (record_.recipe.momentum == 0 && record_.test_set.images == 0) return false;
   return std::ranges::any_of(contents().entries(),
                              [](const auto& entry) { return entry.first.starts_with(kOptimizerPrefix); });
 }

@@ -21,6 +21,15 @@ struct PartEpoch {
   bool operator==(const PartEpoch&) const = default;
 };
 
+// Which images an accuracy was measured on. Only accuracies on the same ones can be compared.
+struct TestSet {
+  Index images = 0;  // 0 if they are not known, as in the checkpoints of earlier engines
+  std::uint32_t checksum = 0;
+
+  bool differs_from(const TestSet& other) const { return images > 0 && other.images > 0 && *this != other; }
+  bool operator==(const TestSet&) const = default;
+};
+
 // Everything about a run but its tensors.
 struct RunRecord {
   Recipe recipe;
@@ -30,6 +39,7 @@ struct RunRecord {
   double best_accuracy = 0;  // over this run, and the runs that it resumed
   PartEpoch part;            // of the next epoch
   LossScale loss_scale;      // only training in fp16 moves it
+  TestSet test_set;
 
   bool operator==(const RunRecord&) const = default;
 };

@@ -5,7 +5,6 @@
 #include <fmt/ranges.h>
 #include <sys/file.h>
 
-#include <cerrno>
 #include <set>
 
 #include "core/error.hpp"
@@ -45,12 +44,6 @@ CheckpointStore::CheckpointStore(fs::path folder, NetId net, const std::string& 
   run_stem_ = stem_;
 }
 
-CheckpointStore::~CheckpointStore() {
-  if (!claim_) return;
-  const Descriptor lock = lock_folder();
-  unlink(claim_path().c_str());
-}
-
 // Where the file system has no locks, runs may race, and each file is still whole.
 Descriptor CheckpointStore::lock_folder() const {
   Descriptor lock(open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
@@ -59,15 +52,34 @@ Descriptor CheckpointStore::lock_folder() const {
 }
 
 void CheckpointStore::claim_name() {
-  const Descriptor lock = lock_folder();
-  for (int next = 2; !claim_; ++next) {
-    // NFS locks only what is open for writing.
-    Descriptor claim(open(claim_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    if (flock(claim.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      run_stem_ = fmt::format("{}.run{}", stem_, next);
-    } else {
-      claim_.emplace(std::move(claim));
-    }
+  for (int next = 2; !claim_.emplace(folder_ / ("." + run_stem_ + ".lock")).is_held(); ++next) {
+    run_stem_ = fmt::format("{}.run{}", stem_, next);
+  }
+}
+
+fs::path CheckpointStore::best_path_for(const TestSet& test_set) const {
+  return folder_ / fmt::format("{}.test{}-{:08x}.best.safetensors", stem_, test_set.images, test_set.checksum);
+}
+
+TestSet CheckpointStore::test_set_of_usual_best() const try {
+  return CheckpointReader(usual_best_path(), net_).record().test_set;
+} catch (const BadInput&) {
+  return {};  // it is missing, or best_accuracy() will say what is wrong
+}
+
+fs::path CheckpointStore::best_path() const {
+  return test_set_.differs_from(test_set_of_usual_best()) ? best_path_for(test_set_) : usual_best_path();
+}
+
+// So a trial on a few images neither blocks a real run's best, nor displaces it. The folder must be locked.
+void CheckpointStore::take_usual_best_name() const {
+  const TestSet holder = test_set_of_usual_best();
+  if (test_set_.differs_from(holder) && test_set_.images >= holder.images) {
+    fs::rename(usual_best_path(), best_path_for(holder));
+    if (on_kept_) on_kept_(best_path_for(holder));
+  }
+  if (!may_exist(usual_best_path()) && fs::exists(best_path_for(test_set_))) {
+    fs::rename(best_path_for(test_set_), usual_best_path());
   }
 }
 
@@ -83,7 +95,11 @@ fs::path CheckpointStore::find(const fs::path& own, std::string_view flag, std::
 }
 
 fs::path CheckpointStore::find_last() const { return find(last_path(), "--resume", "resume"); }
-fs::path CheckpointStore::find_best() const { return find(best_path(), "--test_only", "test"); }
+
+fs::path CheckpointStore::find_best() const {
+  return may_exist(best_path()) ? best_path() : find(usual_best_path(), "--test_only", "test");
+}
+
 bool CheckpointStore::can_resume() const { return may_exist(last_path()) || may_exist(torch_path()); }
 
 std::optional<double> CheckpointStore::best_accuracy() const try {
@@ -93,7 +109,7 @@ std::optional<double> CheckpointStore::best_accuracy() const try {
   throw BadInput(fmt::format("{}\nA best checkpoint is never replaced unread. Move it or delete it.", error.what()));
 }
 
-void CheckpointStore::prepare(Index bytes) {
+void CheckpointStore::prepare(const CheckpointPlan& plan) {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) {
@@ -101,23 +117,42 @@ void CheckpointStore::prepare(Index bytes) {
                                folder_.string(), error.message()));
   }
   claim_name();
-  require_writable(last_path(), "checkpoint", bytes);
-  require_writable(best_path(), "checkpoint");
+  const Descriptor lock = lock_folder();
+  take_usual_best_name();
   best_accuracy();
+  require_writable(last_path(), "checkpoint", room_for(plan));
+  require_writable(best_path(), "checkpoint");
+}
+
+// One for each file that will be new, and one more, since a file is written beside the one that it replaces.
+std::vector<Index> CheckpointStore::room_for(const CheckpointPlan& plan) const {
+  const RunRecord first{.epochs = plan.first_epoch};
+  std::vector<Index> sizes{plan.last_bytes};
+  if (fs::exists(last_path()) ? label_if_longer(last_path(), first).has_value() : plan.epochs > 1) {
+    sizes.push_back(plan.last_bytes);
+  }
+  if (!fs::exists(best_path()) || label_if_longer(best_path(), first)) sizes.push_back(plan.best_bytes);
+  return sizes;
+}
+
+// What to call the copy of a checkpoint that must not be lost to its replacement.
+std::optional<std::string> CheckpointStore::label_if_longer(const fs::path& path, const RunRecord& replacement) const {
+  if (!fs::is_regular_file(path)) return std::nullopt;
+  try {
+    const RunRecord old = CheckpointReader(path, net_).record();
+    const bool is_longer =
+        std::pair(old.epochs, old.part.images) > std::pair(replacement.epochs, replacement.part.images);
+    return is_longer ? std::optional(fmt::format("epoch{}-step{}", old.epochs, old.steps)) : std::nullopt;
+  } catch (const BadInput&) {
+    return "unreadable";  // a later engine may read it
+  }
 }
 
 // It copies, so that `path` never stops holding a checkpoint.
 void CheckpointStore::keep_if_longer(const fs::path& path, const RunRecord& replacement) const {
-  if (!fs::is_regular_file(path)) return;
-  std::string label;
-  try {
-    const RunRecord old = CheckpointReader(path, net_).record();
-    if (std::pair(old.epochs, old.part.images) <= std::pair(replacement.epochs, replacement.part.images)) return;
-    label = fmt::format("epoch{}-step{}", old.epochs, old.steps);
-  } catch (const BadInput&) {
-    label = "unreadable";  // a later engine may read it
-  }
-  const fs::path copy = folder_ / fmt::format("{}.{}{}", stem_, label, ending_of(path));
+  const std::optional<std::string> label = label_if_longer(path, replacement);
+  if (!label) return;
+  const fs::path copy = folder_ / fmt::format("{}.{}{}", stem_, *label, ending_of(path));
   const InputFile file(path);
   const std::vector<char> bytes = file.read<char>(0, file.size());
   write_atomically(copy, {{bytes.data(), bytes.size()}});

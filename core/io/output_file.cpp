@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include <cerrno>
+#include <deque>
 #include <optional>
 #include <random>
 #include <system_error>
@@ -111,10 +112,22 @@ void write_atomically(const fs::path& path, const std::vector<std::string_view>&
     write_all(device.get(), pieces);
   }
 } catch (const std::system_error& error) {
-  throw std::system_error(error.code(), "cannot write " + path.string());
+  throw WriteFailed(fmt::format("cannot write {}: {}.", path.string(), error.code().message()));
 }
 
-void require_writable(const fs::path& path, std::string_view purpose, std::int64_t bytes) try {
+void write_each(std::initializer_list<std::function<void()>> writers) {
+  std::string failures;
+  for (const auto& writer : writers) {
+    try {
+      writer();
+    } catch (const WriteFailed& failure) {
+      failures += fmt::format("{}{}", failures.empty() ? "" : "\n", failure.what());
+    }
+  }
+  if (!failures.empty()) throw WriteFailed(failures);
+}
+
+void require_writable(const fs::path& path, std::string_view purpose, const std::vector<std::int64_t>& sizes) try {
   const Destination destination = follow_links(path);
   if (destination.open_descriptor) {
     check(write(*destination.open_descriptor, "", 0) == 0);
@@ -124,13 +137,21 @@ void require_writable(const fs::path& path, std::string_view purpose, std::int64
   if (fs::exists(destination.path)) check(access(destination.path.c_str(), W_OK) == 0);
   if (destination.is_replaceable()) {
     remove_abandoned(destination.path.parent_path());
-    Temporary(destination.path).reserve(bytes);
+    std::deque<Temporary> trials;
+    for (const std::int64_t bytes : sizes) trials.emplace_back(destination.path).reserve(bytes);
   } else if (!fs::is_fifo(destination.path)) {  // whose reader would take a trial for the whole
     const Descriptor device(open(destination.path.c_str(), O_WRONLY | O_CLOEXEC));
     check(device.get() >= 0 && write(device.get(), "", 0) == 0);
   }
 } catch (const std::system_error& error) {
   throw BadInput(fmt::format("{}: cannot write {}: {}.", purpose, path.string(), error.code().message()));
+}
+
+bool would_replace(const fs::path& path) try {
+  const Destination destination = follow_links(path);
+  return !destination.open_descriptor && fs::is_regular_file(destination.path);
+} catch (const std::system_error&) {
+  return false;  // nor could it write there
 }
 
 void require_distinct(const fs::path& output, std::string_view purpose, const fs::path& other,

@@ -12,8 +12,9 @@ struct SgdRule {
 
   constexpr void apply(float& weight, float& velocity, float gradient, float learning_rate) const {
     gradient += weight_decay * weight;
-    velocity = momentum * velocity + gradient;
-    weight -= learning_rate * (nesterov ? gradient + momentum * velocity : velocity);
+    const float moved = momentum * velocity + gradient;
+    weight -= learning_rate * (nesterov ? gradient + momentum * moved : moved);
+    velocity = momentum != 0 ? moved : velocity;  // as in PyTorch, a later run with momentum finds it untouched
   }
 };
 

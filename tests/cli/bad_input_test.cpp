@@ -109,11 +109,11 @@ TEST_CASE_FIXTURE(BadRuns, "an output that cannot be written is reported before 
   check_train_fails("--save none/file", 2, "--save: cannot write none/file");
   check_train_fails("--json tiny", 2, "--json: cannot write tiny");
   check_train_fails("--json /dev/full", 2, "No space left");
-  check_train_fails("--json both --save ./both", 2, "--json both: that would overwrite the weights");
+  check_train_fails("--json both --save ./both", 2, "both: that would overwrite the file of --");
   folder.write("checkpoint/other", "");
   check_train_fails(std::string("--save ") + kLast, 2, "that would overwrite a checkpoint");
   check_train_fails("--json checkpoint/NaiveNet.pth", 2, "that would overwrite a checkpoint");
-  check_fails("eval --init weights --json weights", 2, "that would overwrite the weights");
+  check_fails("eval --init weights --json weights", 2, "that would overwrite the file of --init");
   for (const std::string command :
        {"train --test_only", "eval --init weights", "nets", "plan", "probe", "sweep --out lab"}) {
     check_fails(command + " --json none/file", 2, "--json: cannot write none/file");

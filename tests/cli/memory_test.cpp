@@ -123,5 +123,36 @@ TEST_CASE_FIXTURE(Workplace, "a streamed data set may be larger than the memory 
   check_fails(flags + " --input paged", 2, "resident, pinned or pageable");
 }
 
+TEST_CASE_FIXTURE(Workplace, "whatever fails under ulimit -v, the limit is named, with exit code 3") {
+  const std::string train = std::string(kTrain) + "--steps 1 ";
+  const std::pair<std::string, std::string> runs[] = {
+      {"ulimit -s 500000", train + "--threads 1"},  // the monitor's thread
+      {"ulimit -s 8192", train + "--threads 64 --no-monitor"},
+      {":", train + "--threads 1 --width 20000"},
+      {"truncate -s 3073000000 tiny/data_batch_1.bin", train + "--input pinned"},
+  };
+  for (const auto& [first, arguments] : runs) {
+    const std::string launcher = fmt::format(R"(sh -c '{}; ulimit -v 409600; exec "$0" "$@"')", first);
+    const Outcome outcome = Process(folder, arguments, 0, launcher).finish();
+    INFO(arguments, " gave: ", outcome.errors);
+    CHECK(outcome.code == 3);
+    CHECK(contains(outcome.errors, "`ulimit -v` limits this process to 400.0 MiB"));
+  }
+}
+
+TEST_CASE_FIXTURE(Workplace, "a compiler that ulimit starves is not held against the student") {
+  run("lab new gemm mine.cu");
+  folder.write("nvcc", "#!/bin/sh\ncase $* in *module.cu*) echo 'virtual memory exhausted'; exit 1;; esac\n");
+  std::filesystem::permissions(folder.path() / "nvcc", std::filesystem::perms::owner_all);
+  for (const std::string limit : {"ulimit -v", "ulimit -d"}) {
+    const std::string launcher = fmt::format(R"(env ENGINE_NVCC=./nvcc sh -c '{} 409600; exec "$0" "$@"')", limit);
+    const Outcome outcome = Process(folder, "check mine.cu --device emu", 0, launcher).finish();
+    INFO(outcome.out, outcome.errors);
+    CHECK(outcome.code == 3);
+    CHECK(contains(outcome.errors, limit + "` limits this process to 400.0 MiB"));
+    CHECK_FALSE(contains(outcome.errors, "--width"));
+  }
+}
+
 }  // namespace
 }  // namespace engine::test

@@ -202,5 +202,101 @@ TEST_CASE_FIXTURE(Mishaps, "the program resumes after each kill -9 that lands wh
   CHECK(count_files(folder.path() / "checkpoint") == 2);
 }
 
+TEST_CASE_FIXTURE(Mishaps, "no output replaces a file of another kind, or one that the command is given") {
+  run(quiet + "--epochs 1 --save weights --json run.json");
+  run("profile --net naive --device cpu --data tiny --steps 1 --json profile.json --timeline t.json --roofline r.html");
+  run("sweep --out a --nets naive --widths 6 --devices cpu --data tiny --steps 1");
+  fs::copy(folder.path() / "a", folder.path() / "b");
+  fs::copy(folder.path() / kLast, folder.path() / "copy");
+  folder.write("photo.jpg", "\xFF\xD8");
+  folder.write("mine.cu", "// a week's work");
+  folder.write("notes.ipynb", R"({"cells": []})");
+  folder.write("c/report.html", "<!doctype html>My own report");
+  folder.write("d/results.csv", "my,own\n");
+  fs::create_symlink("photo.jpg", folder.path() / "link.json");
+  const std::string sweep = "sweep --nets naive --widths 6 --devices cpu --data tiny --steps 1 ";
+  const std::pair<std::string, std::string> slips[] = {
+      {"predict --init weights --json photo.jpg other.jpg", "photo.jpg"},
+      {"check mine.cu --json mine.cu", "mine.cu"},
+      {"report --out out --json a/results.json b/results.json", "a/results.json"},
+      {"report --out c a", "c/report.html"},
+      {sweep + "--out d", "d/results.csv"},
+      {sweep + "--out b --json a/results.json", "a/results.json"},
+      {"nets --json link.json", "photo.jpg"},
+      {"plan --json notes.ipynb", "notes.ipynb"},
+      {"probe --json weights", "weights"},
+      {quiet + "--json tiny/test_batch.bin", "tiny/test_batch.bin"},
+      {quiet + "--save run.json", "run.json"},
+      {quiet + "--save copy", "copy"},
+      {quiet + "--init weights --save ./weights", "weights"},
+      {"profile --compare profile.json --json profile.json", "profile.json"},
+      {"profile --timeline profile.json", "profile.json"},
+      {"profile --roofline mine.cu", "mine.cu"},
+  };
+  for (const auto& [command, file] : slips) {
+    const std::string before = read(file);
+    check_fails(command, 2, "that would overwrite");
+    CHECK_MESSAGE((read(file) == before), command);
+  }
+  check_fails("report a --out new --json new/report.html", 2, "that would overwrite");
+
+  folder.write("empty", "");
+  run(quiet + "--steps 1 --save weights --json empty");
+  run("profile --net naive --device cpu --data tiny --steps 1 --json run.json --timeline t.json --roofline r.html");
+  for (int turn = 0; turn < 2; ++turn) run(sweep + "--out a --json sweep.json");
+}
+
+TEST_CASE_FIXTURE(Mishaps, "a second sweep is kept out of a folder for as long as the first one runs") {
+  const std::string sweep = "sweep --out lab --nets naive --widths 6 --devices cpu --data tiny --threads 1 --steps ";
+  Process first(folder, sweep + "100000000");
+  first.wait_for_output("[1/1]");
+  check_fails(sweep + "1", 2, "another sweep is writing there");
+  first.send(SIGINT);
+  CHECK(first.finish().code == 130);
+  CHECK_FALSE(exists("lab/.sweep.lock"));
+}
+
+TEST_CASE_FIXTURE(Mishaps,
+                  "results that standard output has no room for are a failure, and the files are still written") {
+  for (const std::string& command : {std::string("nets"), std::string("--help"), quiet + "--steps 1 --save weights"}) {
+    check_fails(command + " >/dev/full", 1, "cannot write standard output: No space left");
+  }
+  CHECK(exists("weights"));
+}
+
+TEST_CASE_FIXTURE(Mishaps, "when the checkpoint cannot be written, the weights and the JSON still are") {
+  Process process(folder, endless + "--save weights --json run.json");
+  process.wait_for_output("Epoch 1");
+  const rlimit room_for_weights_alone{300'000, 300'000};
+  REQUIRE(prlimit(process.id(), RLIMIT_FSIZE, &room_for_weights_alone, nullptr) == 0);
+  CHECK(process.finish().code == 1);
+  CHECK(number("/steps") > 0);
+  run("eval --net naive --device cpu --data tiny --init weights");
+}
+
+TEST_CASE_FIXTURE(Mishaps, "a trial's accuracy on one image does not count against a real run") {
+  for (const char* name :
+       {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"}) {
+    folder.write(fmt::format("one/{}.bin", name), cifar_records(3, 1));
+  }
+  CHECK(contains(run(quiet + "--data one --epochs 8"), "Best test accuracy 100.00 %"));
+  CHECK_FALSE(contains(run(quiet + "--resume --epochs 1"), "Best test accuracy 100.00 %"));
+  CHECK(record_in(kBest).test_set.images == 7);
+  CHECK(contains(run(quiet + "--data one --test_only"), "NaiveNet-w6.test1-"));
+}
+
+TEST_CASE_FIXTURE(Mishaps, "steps with no momentum leave the velocities as they were, as in PyTorch") {
+  const auto velocities = [this] {
+    return SafetensorsReader(folder.path() / kLast).read("optimizer/velocity/fc3.bias");
+  };
+  run(quiet + "--epochs 1 --momentum 0");
+  CHECK(velocities().values == std::vector(10, 0.0F));
+  run(quiet + "--epochs 1 --resume --momentum 0.9");
+  const HostTensor moving = velocities();
+  CHECK(moving.values[0] != 0);
+  run(quiet + "--epochs 1 --resume --momentum 0");
+  CHECK(velocities() == moving);
+}
+
 }  // namespace
 }  // namespace engine::test

@@ -64,5 +64,20 @@ TEST_CASE_FIXTURE(OwnImages, "data show counts each class, and writes a contact 
   check_fails("data shwo", 2, "Did you mean show?");
 }
 
+TEST_CASE_FIXTURE(OwnImages, "a contact sheet replaces an earlier one, and no image of the data") {
+  for (int turn = 0; turn < 2; ++turn) run("data show --data own --out own/sheet.png");
+  check_fails("data show --data own --out own/test/red/1.png", 2, "would overwrite an image of the data set");
+}
+
+TEST_CASE_FIXTURE(OwnImages, "--data does not rename the classes that weights carry") {
+  train("--data own --steps 1 --save net");
+  train("--steps 1 --save cifar");
+  std::filesystem::rename(folder.path() / "own/train/blue", folder.path() / "own/train/yellow");
+  CHECK(contains(run("predict own/test --init net --data own --device cpu --json run.json"), "are not used"));
+  CHECK(text("/class_names") == R"(["blue","green","red"])");
+  run("predict own/test --init cifar --data builtin --device cpu --json run.json");
+  CHECK(text("/class_names/0") == R"("airplane")");
+}
+
 }  // namespace
 }  // namespace engine::test

@@ -133,5 +133,50 @@ TEST_CASE_FIXTURE(Store, "a damaged checkpoint is named") {
   check_refused("Move it or delete it", [this] { store.prepare(); });
 }
 
+TEST_CASE_FIXTURE(TinyNet, "each test set has a best of its own, and the largest has the usual name") {
+  const TempFolder folder;
+  const auto offer = [&](const TestSet& test_set, double accuracy) {
+    CheckpointStore store(folder.path(), id, "");
+    store.set_test_set(test_set);
+    store.prepare();
+    return store.offer_best({.test_accuracy = accuracy, .test_set = test_set}, weights);
+  };
+  const auto accuracy_in = [&](const std::string& part) {
+    return CheckpointReader(folder.path() / ("TinyNet-w2" + part + ".best.safetensors"), id).record().test_accuracy;
+  };
+  const TestSet trial{1, 0xa};
+  const TestSet real{500, 0xb};
+  CHECK(offer(trial, 100));
+  CHECK(offer(real, 60));
+  CHECK(accuracy_in(".test1-0000000a") == 100);
+  CHECK_FALSE(offer(trial, 99));
+  CHECK(offer({2, 0xc}, 90));
+  CHECK(accuracy_in("") == 60);
+
+  CHECK(offer({500, 0xd}, 10));
+  CHECK_FALSE(offer(real, 50));
+  CHECK(accuracy_in("") == 60);
+  CHECK(accuracy_in(".test500-0000000d") == 10);
+}
+
+TEST_CASE_FIXTURE(Store, "the room needed counts each new file, each copy that is kept, and a rewrite") {
+  using Sizes = std::vector<Index>;
+  const auto room = [this](Index first_epoch, Index epochs) { return store.room_for({10, 20, first_epoch, epochs}); };
+  CHECK(room(1, 1) == Sizes{20, 10});
+  CHECK(room(1, 2) == Sizes{20, 20, 10});
+  save(record);
+  CHECK(room(record.epochs + 1, 2) == Sizes{20});
+  CHECK(room(1, 1) == Sizes{20, 20, 10});
+}
+
+TEST_CASE_FIXTURE(Store, "an earlier engine's checkpoint with no momentum has no velocities worth the name") {
+  record.recipe.momentum = 0;
+  save(record);
+  CHECK_FALSE(last().has_velocities());
+  record.test_set = {7, 1};
+  save(record);
+  CHECK(last().has_velocities());
+}
+
 }  // namespace
 }  // namespace engine::test

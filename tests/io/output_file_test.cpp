@@ -40,7 +40,7 @@ TEST_CASE("a write that fails half way leaves the old file") {
   REQUIRE(setrlimit(RLIMIT_FSIZE, &tiny) == 0);
   try {
     write_atomically(folder.path() / "file", {"longer than the limit"});
-  } catch (const std::system_error& error) {
+  } catch (const WriteFailed& error) {
     message = error.what();
   }
   setrlimit(RLIMIT_FSIZE, &usual);
@@ -102,6 +102,14 @@ TEST_CASE("checking a destination removes abandoned temporary files, and no othe
   require_writable(folder.path() / "new", "--save");
   CHECK_FALSE(fs::exists(folder.path() / ".engine-1-dead.tmp"));
   CHECK(count_files(folder.path()) == 2);
+}
+
+TEST_CASE("a write that fails does not keep the others from being tried") {
+  const TempFolder folder;
+  const auto write_to = [](const fs::path& path) { return [path] { write_atomically(path, {"text"}); }; };
+  CHECK_THROWS_WITH_AS(write_each({write_to("/dev/full"), write_to(folder.path() / "file"), write_to(folder.path())}),
+                       doctest::Contains("No space left on device.\ncannot write "), WriteFailed);
+  CHECK(read_file(folder.path() / "file") == "text");
 }
 
 }  // namespace

@@ -79,5 +79,11 @@ TEST_CASE_FIXTURE(NsightPlace, "--nsight refuses bad flags before it starts the 
   CHECK_FALSE(exists("words"));
 }
 
+TEST_CASE_FIXTURE(NsightPlace, "a compressed report is found, and may be named") {
+  install("ncu", ": >mine.ncu-repz");
+  CHECK(contains(run("profile --nsight compute --out mine.ncu-repz"), "Report  mine.ncu-repz\n"));
+  CHECK(contains(read("words"), "|--export=" + absolute("mine|")));
+}
+
 }  // namespace
 }  // namespace engine::test

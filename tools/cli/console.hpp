@@ -2,15 +2,27 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
+#include <cerrno>
 #include <cstdio>
 #include <string_view>
+#include <system_error>
 
 namespace engine::cli {
 
-// Failure is ignored: when the reader of a pipe has gone, the run must still finish and save its checkpoints.
+// Why standard output last failed, as an errno. A reader that has gone, like `head`, has had all that it wants, and
+// does not count. Nor does an output that the user closed.
+inline std::atomic<int> output_error = 0;
+
+// A failure stops nothing, since the run must still finish and save its checkpoints.
 inline void write_out(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (!is_written && errno != EPIPE && errno != EBADF) output_error = errno;
+}
+
+// For the end of a command.
+inline void require_output_written() {
+  if (output_error != 0) throw std::system_error(output_error, std::generic_category(), "cannot write standard output");
 }
 
 // For a summary. Ctrl-C ends `tee` too, and then standard error is the only way left to the user.

@@ -9,6 +9,7 @@
 
 #include "data/cifar/format.hpp"
 #include "data/images/folders.hpp"
+#include "data/images/names.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/progress_bar.hpp"
 #include "tools/cli/signals.hpp"
@@ -119,10 +120,16 @@ std::string checkpoint_tag(const DataSet& data) {
   return fmt::format("images-{:08x}", hash);
 }
 
+std::vector<std::string> saved_classes(const std::filesystem::path& weights) {
+  const std::optional<NetId> saved = saved_net(weights);
+  if (!saved) return {};
+  return saved->class_names.empty() ? cifar::usual_class_names() : saved->class_names;
+}
+
 void note_other_classes(const std::filesystem::path& weights, const DataSet& data) {
-  const std::vector<std::string> saved = saved_net(weights).value_or(NetId{}).class_names;
+  const std::vector<std::string> saved = saved_classes(weights);
   const std::vector<std::string> names = data.class_names();
-  const auto [theirs, ours] = std::ranges::mismatch(saved, names);
+  const auto [theirs, ours] = std::ranges::mismatch(saved, names, {}, folded_name, folded_name);
   if (theirs == saved.end() || ours == names.end()) return;
   say("Note    These weights were trained on other classes: their {} is scored as {}", *theirs, *ours);
 }

@@ -26,6 +26,8 @@ cifar::Downloaded download_with_progress(cifar::Download request);
 NetId with_classes(NetId net, const DataSet& data);
 // Keeps apart the checkpoints of data sets whose accuracies cannot be compared. It is empty for CIFAR-10's classes.
 std::string checkpoint_tag(const DataSet& data);
+// The classes that one of our own files was trained on. Empty for another program's file.
+std::vector<std::string> saved_classes(const std::filesystem::path& weights);
 // Prints a note if the weights were trained on classes with other names.
 void note_other_classes(const std::filesystem::path& weights, const DataSet& data);
 

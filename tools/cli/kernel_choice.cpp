@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <map>
-#include <system_error>
+#include <stdexcept>
 
 #include "core/error.hpp"
 #include "core/step/fastest.hpp"
@@ -22,7 +22,7 @@ void use_fastest(RunPlan& plan, const Selector& selector, Device& device) {
   say("Fastest {} new shapes timed; the winners are kept in {}", timed, path.string());
   try {
     if (timed > 0) write_winners(path, winners);
-  } catch (const std::system_error& error) {
+  } catch (const std::runtime_error& error) {
     say("        They could not be saved, and will be timed again: {}", error.what());
   }
 }

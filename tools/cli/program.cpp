@@ -8,15 +8,18 @@
 #include <new>
 #include <sstream>
 
+#include "core/device/host.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "nets/nets.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/completion.hpp"
 #include "tools/cli/console.hpp"
+#include "tools/cli/outputs.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/spelling.hpp"
 #include "tools/cli/values.hpp"
+#include "tools/lab/worker.hpp"
 #include "tools/ranks/job.hpp"
 
 namespace engine::cli {
@@ -31,9 +34,13 @@ enum ExitCode : std::uint8_t {
   kSignalled = 128,  // plus the signal's number
 };
 
+// The lab's worker runs under a limit that is not the user's. Its parent speaks for it.
+bool is_lab_worker = false;
+
 // Calls the flag's `set`, and puts the flag and its value before whatever it complains of.
-void set_flag(const Flag& flag, const std::string& value) {
+void set_flag(const Flag& flag, const std::string& value, std::vector<NamedFile>& files) {
   const std::string name = parse_list(flag.name).back();
+  if (flag.value_name.starts_with("FILE") || flag.value_name == "PATH") files.push_back({name, value});
   if (value.empty() && !flag.value_name.empty()) throw BadInput(fmt::format("{} was given an empty value.", name));
   try {
     flag.set(value);
@@ -44,12 +51,12 @@ void set_flag(const Flag& flag, const std::string& value) {
   }
 }
 
-void add_flag(CLI::App& parser, const Flag& flag) {
+void add_flag(CLI::App& parser, const Flag& flag, std::vector<NamedFile>& files) {
   if (flag.value_name.empty()) {
-    parser.add_flag_callback(flag.name, [&flag] { set_flag(flag, ""); }, flag.help);
+    parser.add_flag_callback(flag.name, [&] { set_flag(flag, "", files); }, flag.help);
     return;
   }
-  const auto set = [&flag](const std::string& value) { set_flag(flag, value); };
+  const auto set = [&](const std::string& value) { set_flag(flag, value, files); };
   const bool is_positional = flag.name.find("--") == std::string::npos;
   CLI::Option* option = nullptr;
   if (flag.repeats) {
@@ -64,13 +71,13 @@ void add_flag(CLI::App& parser, const Flag& flag) {
   option->type_name(flag.value_name)->required(is_positional && !flag.is_optional);
 }
 
-void add_commands(CLI::App& parser, const std::vector<Command>& commands) {
+void add_commands(CLI::App& parser, const std::vector<Command>& commands, std::vector<NamedFile>& files) {
   parser.require_subcommand(0, 1);
   for (const Command& command : commands) {
     CLI::App& subparser = *parser.add_subcommand(command.name, command.help);
     if (command.is_internal) subparser.group("");
-    for (const Flag& flag : command.flags) add_flag(subparser, flag);
-    add_commands(subparser, command.subcommands);
+    for (const Flag& flag : command.flags) add_flag(subparser, flag, files);
+    add_commands(subparser, command.subcommands, files);
   }
 }
 
@@ -84,7 +91,10 @@ const Command& chosen_command(CLI::App& parser, const std::vector<Command>& comm
 
 int run(const std::vector<std::string>& typed) {
   const std::string first = typed.empty() ? "" : typed[0];
-  if (first == "train") job::join();  // before the flags are read, so that only one rank complains of a bad one
+  is_lab_worker = first == lab::kWorkerCommand;
+  const bool wants_help = std::ranges::any_of(typed, [](auto& word) { return word == "--help" || word == "-h"; });
+  // Before the flags are read, so that only one rank complains of a bad one.
+  if (first == "train" && !wants_help) job::join();
   const std::vector<Command> commands{
       // Training.
       train_command(),
@@ -112,22 +122,34 @@ int run(const std::vector<std::string>& typed) {
   }
   CLI::App parser("Trains convolutional nets with hand-written CPU and CUDA kernels.", "engine");
   parser.set_version_flag("--version", "engine " ENGINE_VERSION);
-  add_commands(parser, commands);
+  std::vector<NamedFile> files;
+  add_commands(parser, commands, files);
   const std::vector<std::string> words = spell_out(typed, commands);
   try {
     parser.parse(std::vector(words.rbegin(), words.rend()));  // it takes them from the back
   } catch (const CLI::Success& help_or_version) {
-    return parser.exit(help_or_version);
+    std::ostringstream text;
+    parser.exit(help_or_version, text);
+    write_out(text.str());
+    return kDone;
   } catch (const CLI::ParseError& error) {
     throw BadInput(fmt::format("{}. Use --help to list the commands and their flags.", error.what()));
   }
   const Command& command = chosen_command(parser, commands);
+  if (job::is_rank_0()) check_outputs(command.name, files);
   handle_signals();
   command.run();
   return stop_signal() != 0 ? kSignalled + stop_signal() : kDone;
 }
 
-int fail(const char* message, ExitCode code) {
+int fail(std::string message, ExitCode code) {
+  const std::optional<AddressLimit> limit = is_lab_worker ? std::nullopt : address_limit();
+  if (limit && (code == kOutOfMemory || tells_of_want_of_memory(message))) {
+    code = kOutOfMemory;
+    message += fmt::format("\n`{0}` limits this process to {1}. Raise it with `{0} unlimited`, or ask whoever set it.",
+                           limit->command, format_bytes(limit->bytes));
+  }
+  message += job::advice_on(message);
   std::istringstream lines("error: " + job::await_turn_to_complain() + message);  // it may quote the user's own text
   for (std::string line; getline(lines, line);) std::fprintf(stderr, "%s\n", printable(line).c_str());
   job::leave(code, /*failed=*/true);
@@ -141,6 +163,7 @@ int engine::run_program(int argc, char** argv, const std::vector<Net>& own_nets)
   try {
     for (const Net& net : own_nets) add_net(net);
     const int code = cli::run({argv + 1, argv + argc});
+    if (code == cli::kDone) cli::require_output_written();
     job::leave(code, /*failed=*/false);
     return code;
   } catch (const cli::Stopped&) {
@@ -152,7 +175,7 @@ int engine::run_program(int argc, char** argv, const std::vector<Net>& own_nets)
   } catch (const OutOfMemory& error) {
     return cli::fail(error.what(), cli::kOutOfMemory);
   } catch (const std::bad_alloc&) {
-    return cli::fail("the host ran out of memory. Try a smaller --width.", cli::kOutOfMemory);
+    return cli::fail("the host ran out of memory.", cli::kOutOfMemory);
   } catch (const Unavailable& error) {
     return cli::fail(error.what(), cli::kUnavailable);
   } catch (const std::exception& error) {

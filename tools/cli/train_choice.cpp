@@ -49,12 +49,7 @@ void TrainChoice::check() const {
     throw BadInput(fmt::format("--test_only trains nothing, and so cannot take {}.", steps ? "--steps" : "--save"));
   }
   if (save) require_writable(*save, "--save");
-  if (save && resume_from) require_distinct(*save, "--save", *resume_from, "the checkpoint");
-  if (!setup.json) return;
-  require_writable(*setup.json, "--json");
-  for (const std::optional<std::string>& weights : {init, save, resume_from}) {
-    if (weights) require_distinct(*setup.json, "--json", *weights, "the weights");
-  }
+  if (setup.json) require_writable(*setup.json, "--json");
 }
 
 void TrainChoice::check_outputs_spare(const CheckpointStore& store) const {

@@ -1,5 +1,6 @@
 #include "tools/cli/training.hpp"
 
+#include "core/io/output_file.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/signals.hpp"
 
@@ -46,8 +47,9 @@ void Training::run_epochs(Index epochs, const CheckpointStore* store) {
 void Training::save_epoch(const EpochResult& epoch, const CheckpointStore& store) {
   // A velocity that is not finite has already spoilt its weight, so the weights speak for both.
   StateDict weights = finite_weights();
-  const bool is_best = store.offer_best(trainer_.record(), weights);
-  store.save_last(trainer_.record(), std::move(weights), session_.velocities());
+  bool is_best = false;
+  write_each({[&] { is_best = store.offer_best(trainer_.record(), weights); },
+              [&] { store.save_last(trainer_.record(), std::move(weights), session_.velocities()); }});
   say("Epoch {}  train loss {:.3f} acc {:5.2f}%  test loss {:.3f} acc {:5.2f}%  lr {:.3g}  {:.2f} s{}{}", epoch.epoch,
       epoch.train.loss, epoch.train.accuracy, epoch.test.loss, epoch.test.accuracy, epoch.learning_rate, epoch.seconds,
       time_label_, is_best ? "  best" : "");

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "core/device/host.hpp"
 #include "tools/lab/judge.hpp"
 #include "tools/lab/worker.hpp"
 
@@ -145,6 +146,15 @@ class Examiner {
   std::vector<bool> has_failed_ = std::vector<bool>(cases_.size());
 };
 
+// Under the user's ulimit, a compiler or a worker that runs out of memory says nothing about the file.
+void withhold_if_starved(Verdict& verdict) {
+  const std::optional<AddressLimit> limit = address_limit();
+  const auto starved = std::ranges::find_if(verdict.findings, tells_of_want_of_memory, &Finding::message);
+  if (!limit || starved == verdict.findings.end()) return;
+  verdict.not_offered = fmt::format("it ran out of memory under `{}`: {}", limit->command, starved->message);
+  verdict.findings.clear();
+}
+
 }  // namespace
 
 Verdict check(const fs::path& file, const fs::path& folder, const CheckOptions& options) {
@@ -163,6 +173,7 @@ Verdict check(const fs::path& file, const fs::path& folder, const CheckOptions& 
   } catch (const NotOffered& lack) {
     verdict.not_offered = lack.what();
   }
+  withhold_if_starved(verdict);
   if (const Exercise* exercise = verdict.submission.exercise) {
     verdict.cases = static_cast<int>(cases_of(*exercise).size());
   }

@@ -11,6 +11,7 @@
 #include <set>
 #include <sstream>
 
+#include "core/device/host.hpp"
 #include "core/error.hpp"
 #include "tools/lab/embedded.hpp"
 #include "tools/lab/finding.hpp"
@@ -218,6 +219,7 @@ void compile(const Submission& submission, const fs::path& folder, const std::ve
 }
 
 std::vector<std::string> with_limits(Index memory_bytes, const std::vector<std::string>& command) {
+  if (const std::optional<AddressLimit> limit = address_limit()) memory_bytes = std::min(memory_bytes, limit->bytes);
   Command limited{"prlimit", fmt::format("--data={}", memory_bytes), fmt::format("--fsize={}", kMostFileBytes),
                   "--core=0", "--"};
   limited.insert(limited.end(), command.begin(), command.end());

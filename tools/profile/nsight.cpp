@@ -50,6 +50,10 @@ std::string literal_name(const fs::path& stem) {
 
 std::string NsightRun::ending() const { return fmt::format(".{}-rep", program_of(tool)); }
 
+bool NsightRun::is_report(const fs::path& name) const {
+  return name.extension() == ending() || name.extension() == ending() + 'z';
+}
+
 std::vector<std::string> NsightRun::command(const std::vector<std::string>& program) const {
   std::vector<std::string> words;
   if (tool == NsightTool::kSystems) {
@@ -91,7 +95,7 @@ NsightRun::Reports NsightRun::list_reports() const {
   Reports found;
   for (const fs::directory_entry& file : fs::directory_iterator(fs::absolute(stem).parent_path())) {
     const fs::path name = file.path().filename();
-    if (name.string().starts_with(stem.filename().string()) && name.extension() == ending() && file.is_regular_file()) {
+    if (name.string().starts_with(stem.filename().string()) && is_report(name) && file.is_regular_file()) {
       found.emplace(stem.parent_path() / name, file.last_write_time());
     }
   }

@@ -18,6 +18,8 @@ struct NsightRun {
 
   // ".nsys-rep" or ".ncu-rep".
   std::string ending() const;
+  // By its ending, to which recent versions add a z when they compress it.
+  bool is_report(const std::filesystem::path& name) const;
 
   // For the tool to run `program`, which must call show_step().
   std::vector<std::string> command(const std::vector<std::string>& program) const;

@@ -26,7 +26,8 @@ void write_report(const std::filesystem::path& folder, const Machines& machines)
 // Makes the second "lab" into "lab (2)".
 void number_namesakes(Machines& machines);
 
-// Creates the folder if need be. Throws BadInput, naming --out, if a report cannot be written there.
-void prepare_folder(const std::filesystem::path& folder);
+// Creates the folder if need be. Throws BadInput, naming the flag, if a report cannot be written there, or `json`
+// beside it.
+void prepare_folder(const std::filesystem::path& folder, const std::optional<std::string>& json);
 
 }  // namespace engine::report

@@ -15,8 +15,6 @@
 namespace engine::results {
 namespace {
 
-constexpr const char* kFormat = "engine sweep results";
-
 template <class T, template <class...> class Template>
 constexpr bool kIs = false;
 template <template <class...> class Template, class... Arguments>

@@ -14,6 +14,8 @@
 
 namespace engine::results {
 
+constexpr const char* kFormat = "engine sweep results";
+
 // Raised when a key is removed or changes its meaning. Adding one does not raise it.
 constexpr int kFormatVersion = 1;
 

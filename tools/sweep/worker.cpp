@@ -50,6 +50,7 @@ ProcessResult Worker::run(const std::string& command, Flags flags, const std::ve
   for (const auto& flag : flags_) {
     if (std::ranges::count(left_out, flag.first) == 0) flags.insert(flag);
   }
+  std::filesystem::remove(scratch_);  // the last command's, which may be of another kind
   flags["--json"] = scratch_;
   std::vector<std::string> words{program_, command};
   for (const auto& [flag, value] : flags) words.push_back(value.empty() ? flag : fmt::format("{}={}", flag, value));

@@ -364,9 +364,10 @@ Arrays sgd(const Problem& problem, Arrays& in) {
   if (scaling.overflows > 0) return {};
   const Array gradient =
       map(in[2], [&](std::size_t i) { return in[2][i] / scaling.scale + rule.weight_decay * in[0][i]; });
-  in[1] = map(in[1], [&](std::size_t i) { return rule.momentum * in[1][i] + gradient[i]; });
+  const Array velocity = map(in[1], [&](std::size_t i) { return rule.momentum * in[1][i] + gradient[i]; });
+  if (rule.momentum != 0) in[1] = velocity;
   in[0] = map(in[0], [&](std::size_t i) {
-    return in[0][i] - learning_rate * (rule.nesterov ? gradient[i] + rule.momentum * in[1][i] : in[1][i]);
+    return in[0][i] - learning_rate * (rule.nesterov ? gradient[i] + rule.momentum * velocity[i] : velocity[i]);
   });
   return {};
 }

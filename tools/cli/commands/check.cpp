@@ -1,4 +1,5 @@
 // engine check, and the worker that it starts.
+#include "core/device/host.hpp"
 #include "core/text.hpp"
 #include "tools/bench/json.hpp"
 #include "tools/cli/check_choice.hpp"
@@ -70,6 +71,8 @@ void run_check(const std::string& file, CheckChoice choice) {
     json["ranking"] = ranking;
     write_json_file(*choice.json, json);
   }
+  if (tells_of_want_of_memory(verdict.not_offered))
+    throw OutOfMemory(fmt::format("{} cannot be judged in so little memory.", printable(file)));
   if (!verdict.is_judged()) throw Unavailable(fmt::format("{} cannot be judged on this device.", printable(file)));
   if (!verdict.passed()) throw std::runtime_error(fmt::format("{} did not pass.", printable(file)));
 }

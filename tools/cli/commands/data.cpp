@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include "core/error.hpp"
+#include "data/images/folders.hpp"
 #include "data/survey.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/data_choice.hpp"
+#include "tools/support/file_kind.hpp"
 #include "tools/support/json_file.hpp"
 
 namespace engine::cli {
@@ -82,11 +84,13 @@ Json to_json(const Survey& survey, Index images) {
 
 void show(const ShowChoice& choice) {
   require_writable(choice.out, "--out");
-  if (choice.json) {
-    require_writable(*choice.json, "--json");
-    require_distinct(*choice.json, "--json", choice.out, "the contact sheet");
-  }
+  require_replaceable(choice.out, "--out", FileKind::kPng);
+  if (choice.json) require_writable(*choice.json, "--json");
   const std::unique_ptr<DataSet> data = open_data(choice.data);
+  if (would_replace(choice.out) && is_image_of(*data, choice.out)) {
+    throw BadInput(fmt::format("--out {}: that would overwrite an image of the data set. Choose another name.",
+                               choice.out.string()));
+  }
   say("Data    {}", data->description());
   const std::vector<std::string> names = data->class_names();
   const Survey train = survey(*data, Split::kTrain);
@@ -100,17 +104,19 @@ void show(const ShowChoice& choice) {
   say("Pixels  mean {:.4f}; deviation {:.4f} (red, green and blue, in training)", fmt::join(train.mean, " "),
       fmt::join(train.deviation, " "));
 
-  write_atomically(choice.out, {encode_png(draw_contact_sheet(train, names))});
+  const Json json{{"format_version", kJsonFormatVersion},
+                  {"dataset", data->name()},
+                  {"dataset_description", data->description()},
+                  {"class_names", names},
+                  {"train", to_json(train, data->count(Split::kTrain))},
+                  {"test", to_json(test, data->count(Split::kTest))},
+                  {"contact_sheet", choice.out.string()}};
+  write_each({[&] { write_atomically(choice.out, {encode_png(draw_contact_sheet(train, names))}); },
+              [&] {
+                if (choice.json) write_json_file(*choice.json, json);
+              }});
   say("Sheet   {}: up to {} training images of {}", choice.out.string(), kSheetColumns,
       std::ssize(names) > kMaxSheetRows ? fmt::format("the first {} classes", kMaxSheetRows) : "each class");
-  if (!choice.json) return;
-  write_json_file(*choice.json, {{"format_version", kJsonFormatVersion},
-                                 {"dataset", data->name()},
-                                 {"dataset_description", data->description()},
-                                 {"class_names", names},
-                                 {"train", to_json(train, data->count(Split::kTrain))},
-                                 {"test", to_json(test, data->count(Split::kTest))},
-                                 {"contact_sheet", choice.out.string()}});
 }
 
 }  // namespace

@@ -21,10 +21,7 @@ struct EvalChoice {
 
 void eval(const EvalChoice& choice) {
   if (!choice.init) throw BadInput("--init is needed: it names the weights or the checkpoint to evaluate.");
-  if (choice.setup.json) {
-    require_writable(*choice.setup.json, "--json");
-    require_distinct(*choice.setup.json, "--json", *choice.init, "the weights");
-  }
+  if (choice.setup.json) require_writable(*choice.setup.json, "--json");
   evaluate(choice.setup, *open_or_offer_data(choice.setup.data), *choice.init);
 }
 

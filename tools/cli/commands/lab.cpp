@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 #include <random>
 
 #include "core/device/host.hpp"
@@ -16,6 +15,7 @@
 #include "tools/cli/values.hpp"
 #include "tools/lab/feedback.hpp"
 #include "tools/lab/marks.hpp"
+#include "tools/support/file_kind.hpp"
 
 namespace engine::cli {
 namespace {
@@ -66,14 +66,13 @@ struct GradeChoice {
   std::optional<int> jobs;
 };
 
-// `engine sweep` writes a results.json too, and that one took hours.
-void prepare_outputs(const fs::path& csv, const fs::path& results) {
-  std::error_code ignored;  // the next two lines say what is wrong
+void prepare_outputs(const fs::path& csv, const fs::path& results, const std::optional<std::string>& json) {
+  std::error_code ignored;  // require_writable says what is wrong
   fs::create_directories(csv.parent_path(), ignored);
-  require_writable(csv, "--out");
-  require_writable(results, "--out");
-  if (std::ifstream earlier(results); earlier && !Json::parse(earlier, nullptr, false).contains("tests")) {
-    throw BadInput(fmt::format("--out: {} does not hold marks, and would be overwritten.", results.string()));
+  for (const auto& [file, kind] : {std::pair(csv, FileKind::kTable), std::pair(results, FileKind::kMarks)}) {
+    require_writable(file, "--out");
+    require_replaceable(file, "--out", kind);
+    if (json) require_distinct(*json, "--json", file, "a file of --out");
   }
 }
 
@@ -101,7 +100,7 @@ void grade(GradeChoice choice) {
   choice.check.settle();
   const fs::path csv = choice.out / "marks.csv";
   const fs::path results = choice.out / "results.json";
-  prepare_outputs(csv, results);
+  prepare_outputs(csv, results, choice.check.json);
 
   const lab::CheckOptions& options = choice.check.options;
   say("Seed    {}\n", options.seed);
@@ -113,9 +112,11 @@ void grade(GradeChoice choice) {
         contents.submissions.size());
     return;
   }
-  write_atomically(csv, {to_csv(marks, choice.points, options.seed)});
-  write_json_file(results, to_gradescope(marks, choice.points, options.seed));
-  if (choice.check.json) write_marks_json(choice, *choice.check.json, marks);
+  write_each({[&] { write_atomically(csv, {to_csv(marks, choice.points, options.seed)}); },
+              [&] { write_json_file(results, to_gradescope(marks, choice.points, options.seed)); },
+              [&] {
+                if (choice.check.json) write_marks_json(choice, *choice.check.json, marks);
+              }});
   say("\n{} of {} passed. Wrote {} and {}",
       std::ranges::count_if(marks, [](const lab::Mark& mark) { return mark.verdict.passed(); }), marks.size(),
       csv.string(), results.string());

@@ -35,7 +35,7 @@ struct PredictChoice {
            set(text);
            names_net = true;
          }},
-        {"--data", "PATH", "A data set to take the class names from (default: the file's, else CIFAR-10's)",
+        {"--data", "PATH", "A data set to name the classes, for a file that does not (default CIFAR-10)",
          find_flag(shared, "--data").set},
         {"--top", "K", "Print the K likeliest classes (default 1)", [this](auto& text) { top = parse_count(text, 1); }},
     };
@@ -52,8 +52,11 @@ std::vector<std::string> take_from_file(PredictChoice& choice, const std::string
   if (saved && saved->width > 0 && saved->name == choice.setup.net->name && !choice.setup.width) {
     choice.setup.width = saved->width;
   }
-  if (choice.setup.data) return open_data(choice.setup.data)->class_names();
-  return saved && !saved->class_names.empty() ? saved->class_names : cifar::usual_class_names();
+  const std::vector<std::string> own = saved_classes(weights);
+  if (!choice.setup.data) return own.empty() ? cifar::usual_class_names() : own;
+  const std::vector<std::string> given = open_data(choice.setup.data)->class_names();
+  if (!own.empty() && own != given) say("Note    The weights name their own classes, so those of --data are not used");
+  return own.empty() ? given : own;
 }
 
 std::vector<double> softmax(std::span<const float> logits) {
@@ -88,11 +91,7 @@ void predict(PredictChoice& choice) {
   const std::vector<std::string> names = take_from_file(choice, init);
   const WeightsReader weights(init, choice.setup.net_id());
   const std::vector<std::filesystem::path> files = expand_folders(choice.images, console_listener());
-  if (choice.setup.json) {
-    require_writable(*choice.setup.json, "--json");
-    require_distinct(*choice.setup.json, "--json", init, "the weights");
-    for (const auto& file : files) require_distinct(*choice.setup.json, "--json", file, "an image");
-  }
+  if (choice.setup.json) require_writable(*choice.setup.json, "--json");
   const std::unique_ptr<DataSet> data = open_unlabelled(files, names, console_listener());
   RunSpec spec = choice.setup.spec(*data);
   spec.test_images = data->count(Split::kTest);

@@ -92,14 +92,9 @@ void check_flags(const ProfileChoice& choice) {
   if (kind == DeviceKind::kEmulator && (choice.steps || choice.timeline || choice.roofline)) {
     throw BadInput("--steps, --timeline and --roofline need times, and the emulator gives counts. Use cpu or gpu.");
   }
-  std::set<std::filesystem::path> files;
   for (const auto& [flag, file] : {std::pair("--json", choice.setup.json), std::pair("--timeline", choice.timeline),
                                    std::pair("--roofline", choice.roofline)}) {
-    if (!file) continue;
-    require_writable(*file, flag);
-    if (!files.insert(std::filesystem::absolute(*file).lexically_normal()).second) {
-      throw BadInput(fmt::format("{} {}: another flag writes that file too.", flag, *file));
-    }
+    if (file) require_writable(*file, flag);
   }
 }
 
@@ -160,21 +155,25 @@ void run_own_profiler(ProfileChoice choice) {
   }
   if (should_stop()) say("Stopped by signal {}", stop_signal());
   if (earlier) write_out(compare(*earlier, result));
-  if (choice.setup.json) write_profile(*choice.setup.json, result, spec, device, setup.precision);
-  if (choice.timeline) {
-    write_timeline(*choice.timeline, result);
-    say("Wrote   {}, which https://ui.perfetto.dev opens", *choice.timeline);
-  }
-  if (choice.roofline) {
-    write_atomically(*choice.roofline, {to_roofline(result)});
-    say("Wrote   {}", *choice.roofline);
-  }
+  write_each({[&] {
+                if (choice.setup.json) write_profile(*choice.setup.json, result, spec, device, setup.precision);
+              },
+              [&] {
+                if (!choice.timeline) return;
+                write_timeline(*choice.timeline, result);
+                say("Wrote   {}, which https://ui.perfetto.dev opens", *choice.timeline);
+              },
+              [&] {
+                if (!choice.roofline) return;
+                write_atomically(*choice.roofline, {to_roofline(result)});
+                say("Wrote   {}", *choice.roofline);
+              }});
 }
 
 void run_nsight(const ProfileChoice& choice, profile::NsightTool tool) {
   profile::NsightRun run{tool, choice.out.value_or("profile"), !choice.layer.empty()};
   if (!run.stem.has_filename()) throw BadInput("--out names a report, not a folder. Try --out DIR/profile.");
-  if (run.stem.extension() == run.ending()) run.stem.replace_extension();
+  if (run.is_report(run.stem)) run.stem.replace_extension();
   require_writable(run.stem.string() + run.ending(), "--out");
   std::vector<std::string> program{own_program(), kStepCommand};
   program.insert(program.end(), choice.step_words.begin(), choice.step_words.end());

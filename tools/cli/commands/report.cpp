@@ -57,23 +57,20 @@ void make_report(const ReportChoice& choice) {
   for (const std::filesystem::path& given : choice.files) {
     std::error_code reading_will_say;
     const std::filesystem::path file = is_directory(given, reading_will_say) ? given / "results.json" : given;
-    if (choice.json && equivalent(file, std::filesystem::path(*choice.json), reading_will_say)) {
-      throw BadInput(fmt::format("--json {}: that would overwrite the results that it reports.", *choice.json));
-    }
     machines.push_back(results::read_results(file));
   }
   set_prices(machines, choice);
-  report::prepare_folder(*choice.out);
-  if (choice.json) require_writable(*choice.json, "--json");
+  report::prepare_folder(*choice.out, choice.json);
 
   report::number_namesakes(machines);
-  report::write_report(*choice.out, machines);
   write_out(report::to_text(machines));
-  say("\nReport  {}", (*choice.out / "report.html").string());
-  if (!choice.json) return;
   Json json{{"format_version", kJsonFormatVersion}};
   for (const results::Results& each : machines) json["machines"].push_back(results::to_json(each));
-  write_json_file(*choice.json, json);
+  write_each({[&] { report::write_report(*choice.out, machines); },
+              [&] {
+                if (choice.json) write_json_file(*choice.json, json);
+              }});
+  say("\nReport  {}", (*choice.out / "report.html").string());
 }
 
 }  // namespace

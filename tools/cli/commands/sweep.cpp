@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/error.hpp"
+#include "core/io/file_lock.hpp"
 #include "core/io/output_file.hpp"
 #include "core/text.hpp"
 #include "tools/cli/console.hpp"
@@ -12,6 +13,7 @@
 #include "tools/report/figures.hpp"
 #include "tools/report/tables.hpp"
 #include "tools/results/fields.hpp"
+#include "tools/support/file_kind.hpp"
 #include "tools/sweep/agenda.hpp"
 
 namespace engine::cli {
@@ -55,15 +57,41 @@ class Sweep {
         wanted_(results_.configurations),
         worker_(own_program(), choice.passed_on, folder_ / fmt::format(".worker-{}.json", getpid()),
                 [] { return stop_signal() != 0; }) {
-    report::prepare_folder(folder_);
+    report::prepare_folder(folder_, choice.setup.json);
     require_writable(file(), "--out");
-    if (choice.setup.json) require_writable(*choice.setup.json, "--json");
+    if (choice.setup.json) require_no_other_sweep(*choice.setup.json);
+    if (!lock_.emplace(folder_ / ".sweep.lock").is_held()) {
+      throw BadInput(fmt::format(
+          "--out {}: another sweep is writing there. Wait for it, or name another folder and merge the two with "
+          "`engine report`.",
+          folder_.string()));
+    }
     if (exists(file())) take_up(results::read_results(file()));
     if (choice.machine) results_.machine.name = *choice.machine;
     if (choice.price) results_.dollars_an_hour = choice.price;
   }
 
   void run() {
+    write_each({[this] { measure_and_report(); },
+                [this] {
+                  if (choice_.setup.json) results::write_results(*choice_.setup.json, results_);
+                }});
+    if (const Index failures = count(Outcome::kFailed, wanted_); failures > 0 && stop_signal() == 0) {
+      throw std::runtime_error(
+          fmt::format("{} of the configurations failed. The same command tries them again.", failures));
+    }
+  }
+
+ private:
+  std::filesystem::path file() const { return folder_ / "results.json"; }
+
+  // --json replaces an earlier copy of results, but not the file that another folder's sweep continues from.
+  void require_no_other_sweep(const std::filesystem::path& json) const {
+    if (json.filename() != file().filename() || !exists(json.parent_path() / "report.html")) return;
+    if (weakly_canonical(json) != weakly_canonical(file())) require_replaceable(json, "--json", FileKind::kReport);
+  }
+
+  void measure_and_report() {
     results_.finished = false;
     save();
     try {
@@ -76,15 +104,7 @@ class Sweep {
     }
     write_out(report::to_text({results_}));
     say("\nReport  {}", (folder_ / "report.html").string());
-    if (choice_.setup.json) results::write_results(*choice_.setup.json, results_);
-    if (const Index failures = count(Outcome::kFailed, wanted_); failures > 0 && stop_signal() == 0) {
-      throw std::runtime_error(
-          fmt::format("{} of the configurations failed. The same command tries them again.", failures));
-    }
   }
-
- private:
-  std::filesystem::path file() const { return folder_ / "results.json"; }
 
   Configuration& result_of(const Configuration& wanted) {
     return *std::ranges::find_if(results_.configurations,
@@ -161,6 +181,7 @@ class Sweep {
 
   const SweepChoice& choice_;
   std::filesystem::path folder_;
+  std::optional<FileLock> lock_;
   Results results_;
   std::vector<Configuration> wanted_;  // by this command; the folder may hold others
   sweep::Worker worker_;

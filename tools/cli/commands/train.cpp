@@ -1,5 +1,5 @@
 // engine train
-#include <system_error>
+#include <exception>
 
 #include "core/io/output_file.hpp"
 #include "tools/cli/console.hpp"
@@ -70,17 +70,32 @@ void print_schedule(const Recipe& recipe, const RunExtent& run) {
   }
 }
 
+// In a file, with their share of its header.
 Index bytes_of(const std::vector<Parameter>& parameters) {
-  Index bytes = 0;
-  for (const Parameter& parameter : parameters) bytes += parameter.type.shape.elements() * Index{sizeof(float)};
+  constexpr Index kMetadataBytes = 1024;
+  constexpr Index kEntryBytes = 160;
+  Index bytes = kMetadataBytes;
+  for (const Parameter& parameter : parameters) {
+    bytes += kEntryBytes + parameter.type.shape.elements() * Index{sizeof(float)};
+  }
   return bytes;
 }
 
-void prepare_checkpoints(CheckpointStore& store, const Session& session, const Resumed& resumed) {
+// The accuracies of a resumed run count only if they were measured on the same images.
+void adopt_test_set(RunRecord& start, const TestSet& test_set) {
+  if (test_set.differs_from(start.test_set)) {
+    say("Note    The checkpoint was tested on other images, so its best accuracy does not count here");
+    start.test_accuracy = start.best_accuracy = 0;
+  }
+  start.test_set = test_set;
+}
+
+void prepare_checkpoints(CheckpointStore& store, const Session& session, const Resumed& resumed, const RunRecord& start,
+                         Index epochs) {
   const Index weights = bytes_of(session.parameters());
-  const Index first_best = std::filesystem::exists(store.best_path()) ? 0 : weights;
-  store.prepare(first_best + weights + bytes_of(session.trained_parameters()));
-  if (resumed && resumed->brings_best()) store.offer_best(resumed->record(), session.weights());
+  store.set_test_set(start.test_set);
+  store.prepare({weights, weights + bytes_of(session.trained_parameters()), start.epochs + 1, epochs});
+  if (resumed && resumed->brings_best()) store.offer_best(start, session.weights());
   say("Saving  {}{}", store.last_path().string(), store.has_usual_name() ? "" : ", as another run has the usual name");
   const std::optional<double> best = store.best_accuracy();
   say("        {}{}", store.best_path().string(), best ? fmt::format(", if better than its {:.2f} %", *best) : "");
@@ -93,6 +108,7 @@ void print_kept(const std::filesystem::path& copy) {
 struct Finished {
   TrainReport report;
   std::string closing_lines;
+  std::exception_ptr write_failure;  // which waits until the summary and the JSON are out
 };
 
 Finished run(const TrainChoice& choice, const NetId& net, Session& session, const Setup& setup, const RunRecord& start,
@@ -100,14 +116,18 @@ Finished run(const TrainChoice& choice, const NetId& net, Session& session, cons
   std::optional<monitor::Sampler> sampler;
   if (choice.monitor) sampler.emplace(monitor::SamplerOptions{.gpu_uuid = setup.device->uuid()});
   Training training(session, start, setup.is_emulated(), sampler ? &*sampler : nullptr);
+  Finished finished;
   try {
-    choice.steps ? training.run_steps(*choice.steps) : training.run_epochs(choice.length().count, &store);
-    if (choice.save) save_weights(*choice.save, net, training.finite_weights());
-  } catch (const std::system_error&) {
-    write_surely(training.closing_lines());  // a full disk need not cost the timings too
-    throw;
+    write_each(
+        {[&] { choice.steps ? training.run_steps(*choice.steps) : training.run_epochs(choice.length().count, &store); },
+         [&] {
+           if (choice.save) save_weights(*choice.save, net, training.finite_weights());
+         }});
+  } catch (const WriteFailed&) {
+    finished.write_failure = std::current_exception();
   }
-  Finished finished{training.report(), training.closing_lines()};
+  finished.report = training.report();
+  finished.closing_lines = training.closing_lines();
   if (sampler) finished.report.measures = sampler->summary();
   return finished;
 }
@@ -142,11 +162,12 @@ void train(const TrainChoice& choice, const NetId& net, const DataSet& data, Che
     resumed.emplace(choice.resume_from ? *choice.resume_from : store.find_last().string(), net, usual_recipe(choice),
                     data);
   }
-  const RunRecord start = agree_on_start(choice, starting_record(choice, resumed, data));
+  RunRecord start = agree_on_start(choice, starting_record(choice, resumed, data));
   const Setup setup = set_up(choice.setup, make_spec(choice, start.recipe, data), data);
   if (choice.print_net) print_modules(setup.plan.spec);
   // A short trial should find whatever is wrong with the data, though it uses only one split.
   if (choice.steps) data.stream(Split::kTest, [](const Chunk&) {});
+  if (!choice.steps) adopt_test_set(start, test_set_of(data));
   Finished finished;
   {
     Session session = open_session(setup, data, choice.setup.launching);
@@ -154,13 +175,20 @@ void train(const TrainChoice& choice, const NetId& net, const DataSet& data, Che
     session.spread_state();
     print_recipe(start.recipe);
     print_schedule(start.recipe, extent_of(choice, start, data));
-    if (choice.save) require_writable(*choice.save, "--save", bytes_of(session.parameters()));
-    if (!choice.steps && choice.length().count > 0) prepare_checkpoints(store, session, resumed);
+    if (choice.save) require_writable(*choice.save, "--save", {bytes_of(session.parameters())});
+    if (const Index epochs = choice.steps ? 0 : choice.length().count; epochs > 0) {
+      prepare_checkpoints(store, session, resumed, start, epochs);
+    }
     finished = run(choice, net, session, setup, start, store);
   }
   add_verdict(finished.report, setup, choice.setup.launching);  // in the memory that the session has given back
   write_surely(finished.closing_lines);                         // last, where scripts look for them
-  if (choice.setup.json) write_json(*choice.setup.json, setup, data, finished.report);
+  write_each({[&] {
+                if (finished.write_failure) std::rethrow_exception(finished.write_failure);
+              },
+              [&] {
+                if (choice.setup.json) write_json(*choice.setup.json, setup, data, finished.report);
+              }});
 }
 
 void train_or_test(const TrainChoice& choice) {
@@ -173,6 +201,7 @@ void train_or_test(const TrainChoice& choice) {
   if (!choice.test_only) return train(choice, net, *data, store);
 
   const std::optional<std::string>& named = choice.init ? choice.init : choice.resume_from;
+  if (!named) store.set_test_set(test_set_of(*data));
   evaluate(choice.setup, *data, named ? *named : store.find_best().string(), choice.print_net);
 }
 
