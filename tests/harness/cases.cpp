@@ -433,6 +433,21 @@ Case in_16_bits(const Case& test_case, DType storage) {
   return made;
 }
 
+Case off_tf32(const Case& test_case) {
+  Case made = test_case;
+  made.judges_first_output_only = true;  // a bias's gradient is a plain sum, which need not round its terms
+  const Types narrowed = with_storage(made.problem, DType::kFloat16).inputs;
+  Dice dice(32);
+  for (std::size_t index = 0; index < made.inputs.size(); ++index) {
+    if (!is_16_bit(narrowed[index].dtype) && narrowed[index].role != Role::kFilter) continue;
+    for (double& value : made.inputs[index]) {
+      value = static_cast<float>(value * (1 + std::ldexp(dice.between(-1000, 1000), -22)));
+    }
+    made.expected_inputs[index] = made.inputs[index];
+  }
+  return made;
+}
+
 const std::vector<Case>& all_cases() {
   static const std::vector<Case> cases = CaseMaker().make();
   return cases;

@@ -16,6 +16,7 @@ struct Case {
   bool judges_winners = true;
   Arrays expected_outputs;
   Arrays expected_inputs;  // after an update in place
+  bool judges_first_output_only = false;
 };
 
 const std::vector<Case>& all_cases();
@@ -40,5 +41,9 @@ Case make_case(std::shared_ptr<const Op> op, const Types& types, Arrays inputs);
 // The same case with 16-bit activations. Every input is first rounded to that type, the parameters too, so that a
 // kernel's only excuse for an error is the rounding of its result.
 Case in_16_bits(const Case& test_case, DType storage);
+
+// The same case, with each operand moved by less than half of tf32's last place. Rounding to the nearest brings them
+// all back, and so gives the same product. Cutting off the low bits does not, and nor does keeping them.
+Case off_tf32(const Case& test_case);
 
 }  // namespace engine::test

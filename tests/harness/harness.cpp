@@ -16,6 +16,7 @@ namespace engine::test {
 namespace {
 
 constexpr int kStrideIn16Bits = 3;
+constexpr int kStrideOffTf32 = 7;
 
 std::string describe(const Problem& problem) {
   const auto* conv = dynamic_cast<const ConvOp*>(problem.op.get());
@@ -70,6 +71,7 @@ std::string fault_in(Device& device, const Implementation& implementation, const
     device.upload<std::uint8_t>(outputs[index].data(), poison);
   }
   device.run({launch});
+  while (test_case.judges_first_output_only && outputs.size() > 1) outputs.pop_back();
   const double tolerance = tolerance_of(implementation);
   return compare("output", outputs, test_case.expected_outputs, problem.outputs, test_case.judges_winners, tolerance) +
          compare("input", inputs, test_case.expected_inputs, problem.inputs, true, tolerance);
@@ -98,6 +100,9 @@ void check_kernels(Device& device, const Registry& registry, int stride) {
       const Case& typed = is_16_bit(storage) ? in_16_bits(test_case, storage) : test_case;
       INFO(describe(typed.problem));
       CHECK(fault_in(device, implementation, typed) == "");
+      if (implementation.precision == Precision::kTf32 && accepted % kStrideOffTf32 == 1) {
+        CHECK(fault_in(device, implementation, off_tf32(typed)) == "");
+      }
     }
     CHECK_MESSAGE(accepted >= 4, "too few cases reach this implementation");
   }
