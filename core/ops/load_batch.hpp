@@ -18,26 +18,14 @@ constexpr TensorType stored_images_type(Index count) {
   return {{count, kImageChannels, kImageSide, kImageSide}, DType::kUint8, Role::kPlain};
 }
 
-// Scales a byte to [0, 1], subtracts a mean, and divides by a deviation. Taking off a whole number first is exact, and
-// leaves an offset so small that its rounding does not shift every pixel alike.
-struct ChannelNormaliser {
-  static constexpr int kMiddle = 120;
-  float scale;
-  float offset;
-
-  constexpr ChannelNormaliser(double mean, double deviation)
-      : scale(static_cast<float>(1 / (255 * deviation))),
-        offset(static_cast<float>((kMiddle / 255.0 - mean) / deviation)) {}
-  constexpr float operator()(float byte) const { return (byte - kMiddle) * scale + offset; }
-};
-
-// With pytorch-cifar's constants, so that weights move between the two programs.
+// Scales a byte to [0, 1], then by pytorch-cifar's mean and deviation. In ten-thousandths the subtraction is exact,
+// where a rounded mean would shift every pixel alike.
 constexpr float normalise(int channel, float byte) {
-  constexpr ChannelNormaliser kRed(0.4914, 0.2023);
-  constexpr ChannelNormaliser kGreen(0.4822, 0.1994);
-  constexpr ChannelNormaliser kBlue(0.4465, 0.2010);
-  if (channel == 0) return kRed(byte);
-  return channel == 1 ? kGreen(byte) : kBlue(byte);
+  const auto standard = [byte](float mean, float deviation) {
+    return (10000 * byte - 255 * mean) * (1 / (255 * deviation));
+  };
+  if (channel == 0) return standard(4914, 2023);
+  return channel == 1 ? standard(4822, 1994) : standard(4465, 2010);
 }
 
 // Which stored image fills a place in the batch, and how it is moved. Pixels from beyond its edge are black.
