@@ -174,7 +174,7 @@ TEST_CASE_FIXTURE(Workplace, "profile refuses flags that cannot go together, bef
   };
   refused("--device cpu --layer conv7", "conv1, conv2");
   refused("--device emu --timeline t.json", "need times");
-  refused("--device cpu --json a --timeline ./a", "another flag writes that file too");
+  refused("--device cpu --json a --timeline ./a", "that would overwrite the file of --timeline");
   refused("--device cpu --roofline missing/roof.html", "--roofline");
   refused("--device cpu --compare missing.json", "missing.json");
   refused("--compare a --compare b", "runs nothing");
