@@ -7,15 +7,24 @@
 namespace engine::gpu {
 
 // E[x^2] - E[x]^2 loses its digits when the mean is large beside the deviation. The variance of x - pivot is the same,
-// and loses none if the pivot is near the mean. The mean of a few pixels from all over the batch is near enough.
+// and loses none if the pivot is near the mean. One odd pixel in a flat channel would drag a sample's mean far away,
+// so the pivot is the mean of two medians, each of four pixels from all over the batch.
 template <class T>
 __device__ __forceinline__ Quad<float> pivot_of(const T* x, const PixelRows& rows, int channel) {
-  constexpr int kSamples = 8;
-  const int spacing = (rows.pixels - 1) / (kSamples - 1);
+  constexpr unsigned kGoldenRatio = 0x9E3779B9;  // of 2^32. Even steps could land on every image's corner
+  const auto sample = [&](unsigned number) {
+    return load(x + rows.offset(static_cast<int>(__umulhi(number * kGoldenRatio, rows.pixels)), channel));
+  };
   Quad<float> sum = {};
 #pragma unroll
-  for (int sample = 0; sample < kSamples; ++sample) sum = sum + load(x + rows.offset(sample * spacing, channel));
-  return sum * four_of(1.0F / kSamples);
+  for (unsigned first = 1; first <= 5; first += 4) {
+    const Quad<float> a = sample(first), b = sample(first + 1), c = sample(first + 2), d = sample(first + 3);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {  // the middle two of the four
+      sum[i] += fmaxf(fminf(a[i], b[i]), fminf(c[i], d[i])) + fminf(fmaxf(a[i], b[i]), fmaxf(c[i], d[i]));
+    }
+  }
+  return sum * four_of(0.25F);
 }
 
 // For the lower rungs, where no sum is split among blocks.
