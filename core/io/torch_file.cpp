@@ -64,7 +64,8 @@ class StateDictSearch {
 };
 
 // Where there is none, it returns the likeliest place for one, so that the error can say what is there.
-const PickleValue& find_state_dict(const PickleValue& root) {
+const PickleValue& find_state_dict(const Pickle& saved) {
+  const PickleValue& root = saved.root();
   // The first is the course's. The others are what tutorials use.
   const PickleValue* usual = nullptr;
   for (const char* key : {"net", "state_dict", "model_state_dict", "model", "model_state"}) {
@@ -88,8 +89,9 @@ class Contents {
   Contents(Index file_bytes, std::function<std::string_view(std::string_view key)> find_storage)
       : max_values_(file_bytes + kMaxRepeatedValues), find_storage_(std::move(find_storage)) {}
 
-  TorchFile read(const PickleValue& root) {
-    TorchFile file{read_state_dict(find_state_dict(root)), read_number(root.find("acc"), 100)};
+  TorchFile read(const Pickle& saved) {
+    const PickleValue& root = saved.root();
+    TorchFile file{read_state_dict(find_state_dict(saved)), read_number(root.find("acc"), 100)};
     if (const auto epoch = read_number(root.find("epoch"), 1e15)) file.epoch = static_cast<Index>(*epoch);
     return file;
   }
@@ -175,7 +177,7 @@ TorchFile parse_zip(std::string_view bytes) {
   ByteReader input(zip.read(pickled->first));
   const Pickle saved(input);
   const auto find_storage = [&](std::string_view key) { return zip.read(fmt::format("{}data/{}", folder, key)); };
-  return Contents(std::ssize(bytes), find_storage).read(saved.root());
+  return Contents(std::ssize(bytes), find_storage).read(saved);
 }
 
 // Pickles of a version, the machine, the saved object and its storages' keys. Then each storage's length and elements.
@@ -202,7 +204,7 @@ TorchFile parse_legacy(std::string_view bytes, Index start) {
     }
     storages[key->text] = input.take(length * element_bytes[key->text]);
   }
-  return Contents(std::ssize(bytes), [&](std::string_view key) { return storages[key]; }).read(saved.root());
+  return Contents(std::ssize(bytes), [&](std::string_view key) { return storages[key]; }).read(saved);
 }
 
 }  // namespace

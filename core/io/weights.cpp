@@ -123,7 +123,7 @@ StateDict WeightsReader::weights(std::span<const Parameter> parameters) const {
       std::ranges::all_of(parameters, [&](auto& each) { return shapes_.contains(prefix + each.name); });
   if (is_whole && prefixes.size() > 1) {
     file_.reject(
-        fmt::format("it holds two sets of weights, under \"{}\" and \"{}\". Save the one that you want by itself.",
+        fmt::format(R"(it holds two sets of weights, under "{}" and "{}". Save the one that you want by itself.)",
                     excerpt(prefix), excerpt(prefixes[1])));
   }
 

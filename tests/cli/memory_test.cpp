@@ -134,7 +134,7 @@ TEST_CASE_FIXTURE(Workplace, "whatever fails under ulimit -v, the limit is named
   for (const auto& [first, arguments] : runs) {
     const std::string launcher = fmt::format(R"(sh -c '{}; ulimit -v 409600; exec "$0" "$@"')", first);
     const Outcome outcome = Process(folder, arguments, 0, launcher).finish();
-    INFO(arguments, " gave: ", outcome.errors);
+    INFO(launcher, " gave: ", outcome.errors);
     CHECK(outcome.code == 3);
     CHECK(contains(outcome.errors, "`ulimit -v` limits this process to 400.0 MiB"));
   }

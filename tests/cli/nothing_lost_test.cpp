@@ -236,7 +236,7 @@ TEST_CASE_FIXTURE(Mishaps, "no output replaces a file of another kind, or one th
   for (const auto& [command, file] : slips) {
     const std::string before = read(file);
     check_fails(command, 2, "that would overwrite");
-    CHECK_MESSAGE((read(file) == before), command);
+    CHECK((read(file) == before));
   }
   check_fails("report a --out new --json new/report.html", 2, "that would overwrite");
 

@@ -1,6 +1,7 @@
 // A harness that cannot fail proves nothing, so these give it kernels that are wrong.
 #include <doctest/doctest.h>
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -69,6 +70,26 @@ TEST_CASE("the harness passes a kernel that is more accurate than fp32" * doctes
       make_case(std::make_shared<Conv>(spec), {{spec.input}, spec.filter()}, {{0x1p24, 1, -0x1p24}, {1, 1, 1}});
   CHECK(fault_in(*make_cpu(1), {"linear", "wide", dot_product<double>}, sum) == "");
   CHECK(fault_in(*make_cpu(1), {"linear", "narrow", dot_product<float>}, sum) == "output 0: element 0 is 0, not 1");
+}
+
+// `Bias` is added to an operand's bits before the low 13 are cut off.
+template <std::uint32_t Bias>
+void tf32_dot_product(const Call& call) {
+  const auto narrow = [](float value) {
+    return std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + Bias) >> 13 << 13);
+  };
+  for (int index = 0; index < 16; ++index) call.output(0)[index] = 0;
+  for (int index = 0; index < 16; ++index) call.output(0)[0] += narrow(call.input(0)[index]);  // every weight is 1
+}
+
+TEST_CASE("the harness tells rounding to tf32 from cutting off" * doctest::test_suite("cpu")) {
+  const ConvSpec spec{.input = {1, 16}, .bias = false, .linear = true};
+  const Case exact =
+      make_case(std::make_shared<Conv>(spec), {{spec.input}, spec.filter()}, {Array(16, 3), Array(16, 1)});
+  const Implementation cuts{"linear", "cuts", tf32_dot_product<0>};
+  CHECK(fault_in(*make_cpu(1), cuts, exact) == "");
+  CHECK(fault_in(*make_cpu(1), cuts, off_tf32(exact)).starts_with("output 0: element 0 is 47.9"));
+  CHECK(fault_in(*make_cpu(1), {"linear", "rounds", tf32_dot_product<0x1000>}, off_tf32(exact)) == "");
 }
 
 }  // namespace
