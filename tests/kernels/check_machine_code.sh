@@ -2,7 +2,7 @@
 # check_machine_code.sh ARCHITECTURE PTX_ARCHITECTURE PTXAS CUOBJDUMP MODULE
 # Compiles the module's PTX for a card and reads the result, which needs no GPU. No kernel may use local memory: that is
 # where registers spill, and where an array with a run-time index ends up. The tensor-core kernels that an architecture
-# can run must use its tensor cores, and the 16-bit ones ldmatrix too.
+# can run must use its tensor cores, and the 16-bit GEMMs ldmatrix too.
 set -euo pipefail
 
 architecture=$1 ptx_architecture=$2 ptxas=$3 cuobjdump=$4 module=$5
@@ -32,13 +32,13 @@ dump --dump-resource-usage | c++filt | awk '
   }
   END { print kernels + 0 " kernels checked for spills"; exit failed || !kernels }' || status=1
 
-# In a mangled name, PrecisionE2 is fp16.
+# In a mangled name, PrecisionE2 and 6__half are fp16, and a template argument f is float.
 dump --dump-sass | awk -v sm="$architecture" '
   /Function : / {
     name = $3
-    if (name ~ /tensor_core_product/ && sm >= 80) wanted[name] = "HMMA.*TF32"
-    else if (name ~ /tensor_core_16.*PrecisionE2/) wanted[name] = sm >= 80 ? "HMMA.16816.F32 " : "HMMA.1688.F32 "
-    else if (name ~ /tensor_core_16/ && sm >= 80) wanted[name] = "HMMA.16816.F32.BF16"
+    if (name ~ /tensor_core_product|_mmaIf/ && sm >= 80) wanted[name] = "HMMA.*TF32"
+    else if (name ~ /tensor_core_16.*PrecisionE2|_mmaI6__half/) wanted[name] = sm >= 80 ? "HMMA.16816.F32 " : "HMMA.1688.F32 "
+    else if (name ~ /tensor_core_16|_mmaI/ && sm >= 80) wanted[name] = "HMMA.16816.F32.BF16"
   }
   /HMMA/ && name in wanted && $0 ~ wanted[name] { multiplies[name] = 1 }
   /LDSM/ { loads_matrices[name] = 1 }
