@@ -103,3 +103,6 @@ set_tests_properties(nvml_header PROPERTIES SKIP_RETURN_CODE 77)
 
 add_test(NAME misspelt_suite COMMAND test_io --test-suite=none)
 set_tests_properties(misspelt_suite PROPERTIES PASS_REGULAR_EXPRESSION "no test case is in the suite none")
+
+# The longest start first, so that no core waits for one at the end.
+set_tests_properties(cli harness_emu lab_mistakes lab_cases PROPERTIES COST 100)

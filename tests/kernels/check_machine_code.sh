@@ -36,9 +36,10 @@ dump --dump-resource-usage | c++filt | awk '
 dump --dump-sass | awk -v sm="$architecture" '
   /Function : / {
     name = $3
-    if (name ~ /tensor_core_product|_mmaIf/ && sm >= 80) wanted[name] = "HMMA.*TF32"
-    else if (name ~ /tensor_core_16.*PrecisionE2|_mmaI6__half/) wanted[name] = sm >= 80 ? "HMMA.16816.F32 " : "HMMA.1688.F32 "
-    else if (name ~ /tensor_core_16|_mmaI/ && sm >= 80) wanted[name] = "HMMA.16816.F32.BF16"
+    if (name ~ /conv_dgrad_wgrad/ && sm < 80) next # it needs more shared memory than those cards have
+    if (name ~ /tensor_core_product|conv_.*_mmaIf/ && sm >= 80) wanted[name] = "HMMA.*TF32"
+    else if (name ~ /tensor_core_16.*PrecisionE2|conv_.*_mmaI6__half/) wanted[name] = sm >= 80 ? "HMMA.16816.F32 " : "HMMA.1688.F32 "
+    else if (name ~ /tensor_core_16|conv_.*_mmaI/ && sm >= 80) wanted[name] = "HMMA.16816.F32.BF16"
   }
   /HMMA/ && name in wanted && $0 ~ wanted[name] { multiplies[name] = 1 }
   /LDSM/ { loads_matrices[name] = 1 }

@@ -1,8 +1,11 @@
 // What nvcc compiles before a student's file. It includes little, since each header is read four times in a check.
 #pragma once
 
-// Whether nvcc brings in assert and printf by itself depends on its version and its pass.
+// Whether nvcc brings in assert and printf by itself depends on its version and its pass. Answers may also count on
+// the limits, such as FLT_MAX.
 #include <cassert>
+#include <cfloat>
+#include <climits>
 #include <cstdio>
 
 #include "tools/lab/entry.hpp"
