@@ -157,7 +157,7 @@ TEST_CASE("each marking has fresh inputs, and overwrites only marks") {
   };
   CHECK(seed() != seed());
   place.folder.write("sweep/results.json", R"({"runs": []})");
-  place.check_fails("lab grade class --device emu --out sweep", 2, "would be overwritten");
+  place.check_fails("lab grade class --device emu --out sweep", 2, "sweep/results.json: that would overwrite");
   place.check_fails("lab grade tiny --device emu", 2, "tiny holds no .cu file");
   place.check_fails("lab grade absent --device emu", 2, "absent: No such file");
 }
