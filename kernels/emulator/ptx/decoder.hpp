@@ -28,7 +28,6 @@ struct Symbol {
   std::uint32_t bytes = 0;
 };
 
-// The kernel and its callees have one set of constants and of shared arrays.
 class Linker;
 
 class Decoder {
