@@ -12,6 +12,12 @@
 
 namespace engine::gpu {
 
+// In a .cu file, and in what it includes, name a struct's fields with no gaps between them. nvcc 12.0 silently drops
+// all that follow a gap, so that {.blocks_x = 9, .threads = 64} has the default number of threads.
+
+// For an Implementation that has a workspace and refuses nothing.
+inline Refusal takes_any(const Problem& /*problem*/, const Target& /*target*/) { return {}; }
+
 // A kernel that wants more shared memory than this has to opt in.
 constexpr Index kDefaultSharedBytes = 48 * 1024;
 

@@ -29,7 +29,7 @@ class NhwcLayout final : public Layout {
 };
 
 inline const Layout& nhwc_layout() {
-  static const NhwcLayout layout;
+  static const NhwcLayout layout{};
   return layout;
 }
 

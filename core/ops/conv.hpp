@@ -21,6 +21,7 @@ struct ConvSpec {
   constexpr bool depthwise() const { return groups > 1 && groups == input.c && groups == channels; }
   constexpr TensorType filter() const {
     return {.shape = {channels, group_inputs(), window.kernel, window.kernel},
+            .dtype = DType::kFloat32,
             .role = groups == 1 ? Role::kFilter : Role::kGroupedFilter};
   }
   // How many products each output sums.

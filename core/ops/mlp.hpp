@@ -19,7 +19,9 @@ struct MlpSpec {
 
   ConvSpec linear(std::size_t layer) const {
     const Index inputs = layer == 0 ? input.c * input.h * input.w : features.at(layer - 1);
-    return {.input = {input.n, inputs}, .channels = features.at(layer), .linear = true};
+    ConvSpec spec{.input = {input.n, inputs}, .channels = features.at(layer)};
+    spec.linear = true;
+    return spec;
   }
 };
 

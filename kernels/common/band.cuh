@@ -42,6 +42,7 @@ template <int Sums = 0>
 Grid band_grid(Index channels, Index splits) {
   return {.blocks_x = ceil_div(channels, kBandChannels),
           .blocks_y = splits,
+          .blocks_z = 1,
           .threads = kBandThreads,
           .shared_bytes = Sums * Index{sizeof(WarpTotals<1>)}};
 }

@@ -12,7 +12,7 @@ constexpr unsigned kWholeWarp = 0xffffffff;
 // The last block may have threads to spare, so the kernel must check thread_in_grid() against the count.
 inline Grid one_thread_each(Index count) {
   constexpr int kThreads = 256;
-  return {.blocks_x = ceil_div(count, kThreads), .threads = kThreads};
+  return {.blocks_x = ceil_div(count, kThreads), .blocks_y = 1, .blocks_z = 1, .threads = kThreads};
 }
 
 __device__ __forceinline__ Index thread_in_grid() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }

@@ -42,7 +42,9 @@ __global__ void conv_shared_tiles(const PlainConv conv) {
 
 void launch_conv(const Call& call, const PlainConv& conv) {
   const Index tiles = ceil_div(conv.pixels(), kTile) * ceil_div(conv.outputs, kTile);
-  launch(call, conv_shared_tiles, {.blocks_x = tiles, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)}, conv);
+  launch(call, conv_shared_tiles,
+         {.blocks_x = tiles, .blocks_y = 1, .blocks_z = 1, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)},
+         conv);
 }
 
 }  // namespace conv_rung_3

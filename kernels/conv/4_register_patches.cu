@@ -69,7 +69,8 @@ __global__ void conv_register_patches(const PlainConv conv) {
 
 void launch_conv(const Call& call, const PlainConv& conv) {
   const Index tiles = ceil_div(conv.pixels(), kTile) * ceil_div(conv.outputs, kTile);
-  const Grid grid{.blocks_x = tiles, .threads = kSide * kSide, .shared_bytes = sizeof(Slices)};
+  const Grid grid{
+      .blocks_x = tiles, .blocks_y = 1, .blocks_z = 1, .threads = kSide * kSide, .shared_bytes = sizeof(Slices)};
   launch(call, conv_register_patches, grid, conv);
 }
 

@@ -41,7 +41,9 @@ __global__ void gemm_shared_tiles(const Gemm gemm) {
 
 void launch_gemm(const Call& call, const Gemm& gemm) {
   const Index tiles = ceil_div(gemm.rows, kTile) * ceil_div(gemm.columns, kTile);
-  launch(call, gemm_shared_tiles, {.blocks_x = tiles, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)}, gemm);
+  launch(call, gemm_shared_tiles,
+         {.blocks_x = tiles, .blocks_y = 1, .blocks_z = 1, .threads = kTile * kTile, .shared_bytes = sizeof(Slices)},
+         gemm);
 }
 
 }  // namespace gemm_rung_3

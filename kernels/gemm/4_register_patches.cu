@@ -72,7 +72,8 @@ __global__ void gemm_register_patches(const Gemm gemm) {
 
 void launch_gemm(const Call& call, const Gemm& gemm) {
   const Index tiles = ceil_div(gemm.rows, kTile) * ceil_div(gemm.columns, kTile);
-  const Grid grid{.blocks_x = tiles, .threads = kSide * kSide, .shared_bytes = sizeof(Slices)};
+  const Grid grid{
+      .blocks_x = tiles, .blocks_y = 1, .blocks_z = 1, .threads = kSide * kSide, .shared_bytes = sizeof(Slices)};
   launch(call, gemm_register_patches, grid, gemm);
 }
 

@@ -42,7 +42,10 @@ void launch_add_splits(const Call& call, const PartialSums& partial, int product
   const Index enough_threads = Index{call.target->processors} * kTileThreads;
   int lanes = 1;
   while (lanes < kWarpLanes && 4 * lanes <= partial.splits && patches * products * lanes < enough_threads) lanes *= 2;
-  const Grid grid{.blocks_x = ceil_div(patches * lanes, kTileThreads), .blocks_z = products, .threads = kTileThreads};
+  const Grid grid{.blocks_x = ceil_div(patches * lanes, kTileThreads),
+                  .blocks_y = 1,
+                  .blocks_z = products,
+                  .threads = kTileThreads};
   launch(call, add_splits<Epilogue>, grid, partial, lanes, epilogue);
 }
 

@@ -54,7 +54,8 @@ __global__ void sum_by_tree(const float* __restrict__ x, const ChannelSums momen
 void launch_batch_norm(const Call& call) {
   const ChannelSums moments = unsplit_moments(call);
   const Index bands = ceil_div(moments.rows.channels, kBandChannels);
-  const Grid grid{.blocks_x = bands, .threads = kBandThreads, .shared_bytes = sizeof(Tree)};
+  const Grid grid{
+      .blocks_x = bands, .blocks_y = 1, .blocks_z = 1, .threads = kBandThreads, .shared_bytes = sizeof(Tree)};
   launch(call, sum_by_tree, grid, call.input(0), moments);
   launch_finish_and_normalise(call, moments);
 }

@@ -41,8 +41,11 @@ void launch_sum_moments(const Call& call, const ChannelSums& moments);
 void launch_finish_and_normalise(const Call& call, const ChannelSums& moments);
 
 inline void register_reduction_rung(Registry& registry, std::string_view name, void (*launcher)(const Call&)) {
-  registry.push_back(Implementation{
-      .op = "batch_norm", .name = name, .launch = launcher, .workspace_bytes = ChannelSums::workspace_bytes});
+  registry.push_back(Implementation{.op = "batch_norm",
+                                    .name = name,
+                                    .launch = launcher,
+                                    .refusal = takes_any,
+                                    .workspace_bytes = ChannelSums::workspace_bytes});
 }
 
 }  // namespace engine::gpu

@@ -215,7 +215,9 @@ PerLayer<T> per_layer(const std::vector<void*>& tensors, int first, int second, 
   return {{static_cast<T*>(tensors[first]), static_cast<T*>(tensors[second]), static_cast<T*>(tensors[third])}};
 }
 
-Grid mlp_grid(const MlpSizes& sizes) { return {.blocks_x = ceil_div(sizes.batch, kMlpImages), .threads = kMlpThreads}; }
+Grid mlp_grid(const MlpSizes& sizes) {
+  return {.blocks_x = ceil_div(sizes.batch, kMlpImages), .blocks_y = 1, .blocks_z = 1, .threads = kMlpThreads};
+}
 
 template <class T>
 void launch_mlp(const Call& call) {
@@ -260,14 +262,15 @@ void launch_mlp_grad(const Call& call) {
 
 template <class T>
 void register_mlp_for(Registry& registry, DType storage) {
-  registry.push_back(Implementation{
-      .op = "mlp", .name = "block_per_pair", .launch = launch_mlp<T>, .refusal = supports_mlp, .storage = storage});
+  registry.push_back(
+      Implementation{.op = "mlp", .name = "block_per_pair", .launch = launch_mlp<T>, .refusal = supports_mlp});
+  registry.back().storage = storage;
   registry.push_back(Implementation{.op = "mlp_grad",
                                     .name = "block_per_pair",
                                     .launch = launch_mlp_grad<T>,
                                     .refusal = supports_mlp,
-                                    .workspace_bytes = mlp_grad_workspace_bytes,
-                                    .storage = storage});
+                                    .workspace_bytes = mlp_grad_workspace_bytes});
+  registry.back().storage = storage;
 }
 
 }  // namespace

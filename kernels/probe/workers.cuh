@@ -11,7 +11,10 @@ constexpr int kWorkersPerBlock = 256;
 constexpr int kWorkerBlocksPerProcessor = 4;
 
 inline Grid fill_card(const Target& target) {
-  return {.blocks_x = Index{kWorkerBlocksPerProcessor} * target.processors, .threads = kWorkersPerBlock};
+  return {.blocks_x = Index{kWorkerBlocksPerProcessor} * target.processors,
+          .blocks_y = 1,
+          .blocks_z = 1,
+          .threads = kWorkersPerBlock};
 }
 
 ProbeKernels probe_kernels(const Target& target);

@@ -247,7 +247,8 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
       specimen<reverse_async<1, true>>("reverse async"),
       specimen<reverse_async<2, true>>("wait too short"),
       specimen<reverse_async<0, false>>("wait without barrier"),
-      specimen<copy_vector_or_zeros<4>, Grid{.threads = 2, .shared_bytes = 32}>("zero fill"),
+      specimen<copy_vector_or_zeros<4>, Grid{.blocks_y = 1, .blocks_z = 1, .threads = 2, .shared_bytes = 32}>(
+          "zero fill"),
       specimen<copy_vector_or_zeros<2>, Grid{.threads = 2, .shared_bytes = 32}>("misaligned copy"),
       specimen<shuffles>("shuffles"),
       specimen<number_blocks, Grid{2, 3, 2, 33}>("number blocks"),
@@ -284,7 +285,7 @@ const Registry& specimens() {  // NOLINT(misc-use-internal-linkage): specimens.h
           "ldmatrix past shared"),
       specimen<write_global<0>, Grid{.blocks_x = 0}>("empty grid"),
       specimen<write_global<0>, Grid{.blocks_y = 65536}>("tall grid"),
-      specimen<write_global<0>, Grid{.threads = 1025}>("large block"),
+      specimen<write_global<0>, Grid{.blocks_z = 1, .threads = 1025}>("large block"),
       specimen<write_global<0>, Grid{.shared_bytes = 65537}>("much shared memory"),
       {"specimen", "store count", launch_store_count},
       {"specimen", "peek from launcher", peek_from_launcher},

@@ -112,6 +112,7 @@ struct ChainedMma {
     const Index tiles = ceil_div(sizes.width, ChainedTiles<T>::Dgrad::kChannels);
     return {.blocks_x = tiles,
             .blocks_y = choose_splits(tiles, ChainedTiles<T>::Images::count(sizes.batch), 1, target),
+            .blocks_z = 1,
             .threads = 32 * kChainedWarps,
             .shared_bytes = sizeof(ChainedTiles<T>)};
   }

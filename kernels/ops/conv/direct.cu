@@ -34,14 +34,15 @@ Implementation implementation(std::string_view op, std::string_view name) {
       return of(problem).workspace_bytes(problem, target);
     }
   };
-  return Implementation{.op = op,
-                        .name = name,
-                        .launch = ByShape::run,
-                        .refusal = ByShape::supports,
-                        .workspace_bytes = ByShape::workspace_bytes,
-                        .precision = Arithmetic,
-                        .storage = storage_of(Arithmetic),
-                        .takes_packed_argmax = true};
+  Implementation both{.op = op,
+                      .name = name,
+                      .launch = ByShape::run,
+                      .refusal = ByShape::supports,
+                      .workspace_bytes = ByShape::workspace_bytes,
+                      .precision = Arithmetic};
+  both.storage = storage_of(Arithmetic);
+  both.takes_packed_argmax = true;
+  return both;
 }
 
 template <Precision Arithmetic>

@@ -201,8 +201,8 @@ struct FewInputsFpropMma : FewInputsFprop {
     const int splits = choose_splits(tiles, ImageTile<T>::count(sizes.batch), 3, *call.target);
     const auto kernel =
         has_packed_argmax(call.problem) ? conv_fprop_few_inputs_mma<T, true> : conv_fprop_few_inputs_mma<T, false>;
-    launch(call, kernel, Grid{.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads}, call.input<T>(0),
-           call.input(1), call.input(2), call.output<T>(0), call.output<std::uint8_t>(1), sizes);
+    launch(call, kernel, Grid{.blocks_x = tiles, .blocks_y = splits, .blocks_z = 1, .threads = kFewInputsThreads},
+           call.input<T>(0), call.input(1), call.input(2), call.output<T>(0), call.output<std::uint8_t>(1), sizes);
   }
 };
 
@@ -213,7 +213,7 @@ struct FewInputsFpropFma : FewInputsFprop {
     const int splits = choose_splits(tiles, sizes.batch, 2, *call.target);
     const auto kernel =
         has_packed_argmax(call.problem) ? conv_fprop_few_inputs_fma<true> : conv_fprop_few_inputs_fma<false>;
-    launch(call, kernel, Grid{.blocks_x = tiles, .blocks_y = splits, .threads = kFewInputsThreads},
+    launch(call, kernel, Grid{.blocks_x = tiles, .blocks_y = splits, .blocks_z = 1, .threads = kFewInputsThreads},
            call.input<float4>(0), call.input<float4>(1), call.input(2), call.output(0), call.output<std::uint8_t>(1),
            sizes);
   }

@@ -194,6 +194,7 @@ struct FewInputsWgradMma {
     const Index tiles = ceil_div(sizes.width, kFewInputsThreads);
     return {.blocks_x = tiles,
             .blocks_y = choose_splits(tiles, ImageTile<T>::count(sizes.batch), kWgradBlocksPerSm<T>, target),
+            .blocks_z = 1,
             .threads = kFewInputsThreads};
   }
 
@@ -228,8 +229,8 @@ struct FewInputsWgradFma {
     const int count = splits(sizes, *call.target);
     const auto kernel =
         has_packed_argmax(call.problem) ? conv_wgrad_few_inputs_fma<true> : conv_wgrad_few_inputs_fma<false>;
-    launch(call, kernel, Grid{.blocks_x = tiles(sizes), .blocks_y = count, .threads = kFewInputsThreads}, call.input(0),
-           call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
+    launch(call, kernel, Grid{.blocks_x = tiles(sizes), .blocks_y = count, .blocks_z = 1, .threads = kFewInputsThreads},
+           call.input(0), call.input<std::uint8_t>(1), call.input<float4>(2), partial_gradients(call, count), sizes);
     sum_partial_gradients(call, count);
   }
 };

@@ -185,6 +185,7 @@ struct FewOutputsDgrad {
     const int blocks_per_sm = call.target->shared_bytes_per_block >= 2 * Tiling.shared_bytes ? 2 : 1;
     const Grid grid{.blocks_x = tiles,
                     .blocks_y = choose_splits(tiles, ceil_div(sizes.batch, Tiling.images), blocks_per_sm, *call.target),
+                    .blocks_z = 1,
                     .threads = 32 * Tiling.warps,
                     .shared_bytes = Tiling.shared_bytes};
     launch(call, Kernel, grid, call.input<T>(0), call.input<std::uint8_t>(1), call.input(2), call.output<T>(0), sizes);

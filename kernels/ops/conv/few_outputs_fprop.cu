@@ -253,7 +253,11 @@ struct FewOutputsFprop {
     const Sizes sizes = sizes_of(call.problem);
     const int count = splits(sizes, *call.target);
     auto* parts = static_cast<float*>(call.workspace);
-    const Grid grid{.blocks_x = tiles(sizes) * count, .threads = Tiling.threads, .shared_bytes = Tiling.shared_bytes};
+    const Grid grid{.blocks_x = tiles(sizes) * count,
+                    .blocks_y = 1,
+                    .blocks_z = 1,
+                    .threads = Tiling.threads,
+                    .shared_bytes = Tiling.shared_bytes};
     launch(call, Kernel, grid, call.input<T>(0), call.input(1), parts, sizes, count);
     launch(call, sum_relu_pool<T>, one_thread_each(Index{sizes.batch} * kPooledPixels * kOutputs), parts, call.input(2),
            call.output<T>(0), call.output<std::uint8_t>(1), sizes.batch, count);

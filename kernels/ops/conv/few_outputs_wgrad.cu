@@ -268,6 +268,7 @@ struct FewOutputsWgradMma {
            call.input<std::uint8_t>(1), dy, sizes.batch);
     const Grid grid{.blocks_x = tiles(sizes),
                     .blocks_y = count,
+                    .blocks_z = 1,
                     .threads = 32 * kWgradMmaWarps,
                     .shared_bytes = sizeof(WgradTiles)};
     launch(call, conv_wgrad_few_outputs_mma<T>, grid, dy, call.input<T>(2), partial_gradients(call, count), sizes);
@@ -291,8 +292,8 @@ struct FewOutputsWgradFma {
     const Sizes sizes = sizes_of(call.problem);
     const int count = splits(sizes, *call.target);
     launch(call, conv_wgrad_few_outputs_fma,
-           Grid{.blocks_x = tiles(sizes), .blocks_y = count, .threads = kWgradFmaThreads}, call.input<float4>(0),
-           call.input<unsigned>(1), call.input(2), partial_gradients(call, count), sizes);
+           Grid{.blocks_x = tiles(sizes), .blocks_y = count, .blocks_z = 1, .threads = kWgradFmaThreads},
+           call.input<float4>(0), call.input<unsigned>(1), call.input(2), partial_gradients(call, count), sizes);
     sum_partial_gradients(call, count);
   }
 };
